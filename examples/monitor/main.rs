@@ -1,0 +1,3 @@
+//! The `monitor` program.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The `preview` program.
+
+fn main() {}

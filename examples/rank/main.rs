@@ -1,0 +1,3 @@
+//! The `rank` program.
+
+fn main() {}

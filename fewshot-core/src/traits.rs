@@ -1,0 +1,96 @@
+use ndarray::Array2;
+
+use crate::{Image, Part, Result, augment};
+
+/// Images by index, read on demand.
+pub trait Dataset: Send + Sync {
+    /// The number of images.
+    fn len(&self) -> usize;
+
+    /// Whether there are no images.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The image at an index below [`len`](Self::len).
+    fn image(&self, index: usize) -> Result<Image>;
+
+    /// What errors and reports call the image, such as its path.
+    fn id(&self, index: usize) -> String {
+        format!("image {index}")
+    }
+
+    /// The class names that labels index; none for an unlabelled set.
+    fn classes(&self) -> &[String] {
+        &[]
+    }
+
+    /// The image's position in [`classes`](Self::classes), if it is known.
+    fn label(&self, _index: usize) -> Option<usize> {
+        None
+    }
+
+    /// The clip or block of time that the image comes from. A group is always held out as a whole.
+    fn group(&self, _index: usize) -> Option<usize> {
+        None
+    }
+}
+
+/// Turns images into feature vectors.
+pub trait Embedder: Send + Sync {
+    /// One row an image, for images of any size and channel count. A row does not depend on the other images.
+    fn embed(&self, images: &[Image]) -> Result<Array2<f32>>;
+
+    /// The saved form, which a loader in the [`Registry`](crate::Registry) restores.
+    fn to_part(&self) -> Result<Part> {
+        Err(augment::Error::NotSaveable(std::any::type_name::<Self>()).into())
+    }
+}
+
+/// A classifier's answer for one image.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prediction {
+    /// The name of the most probable class.
+    pub class: String,
+    /// That class's position in [`Classifier::classes`].
+    pub label: usize,
+    /// That class's probability.
+    pub confidence: f32,
+    /// The probability of each of [`Classifier::classes`].
+    pub probabilities: Vec<f32>,
+    /// How unlike the training images this one is, where the classifier can tell; higher is stranger.
+    pub novelty: Option<f32>,
+    /// Whether the image is too strange for `class` to be trusted.
+    pub unknown: bool,
+}
+
+impl Prediction {
+    /// The answer that one probability a class amounts to, with no novelty. The first class wins a tie.
+    pub fn new(classes: &[String], probabilities: Vec<f32>) -> Result<Self> {
+        let best = probabilities.iter().copied().enumerate().reduce(|a, b| if b.1 > a.1 { b } else { a });
+        match best {
+            Some((label, confidence))
+                if probabilities.len() == classes.len() && probabilities.iter().all(|p| (0.0..=1.0).contains(p)) =>
+            {
+                let class = classes[label].clone();
+                Ok(Self { class, label, confidence, probabilities, novelty: None, unknown: false })
+            }
+            _ => Err(crate::Error::Setting {
+                name: "probabilities",
+                reason: format!(
+                    "{probabilities:?} is not one number from 0 to 1 for each of {} classes",
+                    classes.len()
+                ),
+            }),
+        }
+    }
+}
+
+/// Any model that names the class of an image.
+pub trait Classifier: Send + Sync {
+    /// The class names, in the order of [`Prediction::probabilities`].
+    fn classes(&self) -> &[String];
+
+    /// One prediction an image.
+    fn classify(&self, images: &[Image]) -> Result<Vec<Prediction>>;
+}

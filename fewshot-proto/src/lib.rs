@@ -1,0 +1,5 @@
+//! The default and prototypical learners.
+
+mod prototypical;
+
+pub use prototypical::*;
