@@ -1,38 +1,35 @@
-use crate::{Error, Result};
+use std::sync::Arc;
 
-/// An image's samples in the camera's own units, row by row with channels interleaved.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Pixels {
-    /// 8-bit samples; 255 is white.
-    U8(Vec<u8>),
-    /// 16-bit samples; 65,535 is white.
-    U16(Vec<u16>),
-    /// Float samples; 1 is white, but any value may occur.
-    F32(Vec<f32>),
-}
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
 
-/// A grey or RGB picture that is never empty.
+use crate::pixels::{Sample, with_samples};
+use crate::{Depth, Error, Pixels, Result};
+
+/// A grey or RGB picture that is never empty. Clones share their samples.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Image {
     width: usize,
     height: usize,
     channels: usize,
-    pixels: Pixels,
+    depth: Depth,
+    pixels: Arc<Pixels>,
 }
 
 impl Image {
+    /// The most pixels that a file or a transform may give.
+    pub const MAX_PIXELS: usize = 120_000_000;
+    /// The most bytes of samples that a file or a transform may give.
+    pub const MAX_BYTES: usize = 384 << 20;
+
     /// Wraps samples of 1 (grey) or 3 (RGB) channels.
     pub fn new(width: usize, height: usize, channels: usize, pixels: Pixels) -> Result<Self> {
-        let samples = match &pixels {
-            Pixels::U8(samples) => samples.len(),
-            Pixels::U16(samples) => samples.len(),
-            Pixels::F32(samples) => samples.len(),
-        };
+        let samples = pixels.len();
         let expected = width.checked_mul(height).and_then(|area| area.checked_mul(channels));
         if samples == 0 || expected != Some(samples) || !matches!(channels, 1 | 3) {
             return Err(Error::Shape { width, height, channels, samples });
         }
-        Ok(Self { width, height, channels, pixels })
+        Ok(Self { width, height, channels, depth: pixels.depth(), pixels: Arc::new(pixels) })
     }
 
     /// The width in pixels.
@@ -50,6 +47,11 @@ impl Image {
         self.channels
     }
 
+    /// The kind of sample. Counts from a file of 9 to 15 bits are held unscaled in [`Pixels::U16`].
+    pub fn depth(&self) -> Depth {
+        self.depth
+    }
+
     /// The samples in their own units.
     pub fn pixels(&self) -> &Pixels {
         &self.pixels
@@ -57,10 +59,66 @@ impl Image {
 
     /// The samples scaled so that black is 0 and white is 1.
     pub fn unit_samples(&self) -> Vec<f32> {
-        match &self.pixels {
-            Pixels::U8(samples) => samples.iter().map(|&v| f32::from(v) / 255.0).collect(),
-            Pixels::U16(samples) => samples.iter().map(|&v| f32::from(v) / 65535.0).collect(),
-            Pixels::F32(samples) => samples.clone(),
-        }
+        with_samples!(self.pixels(), samples => samples.iter().map(|sample| sample.unit()).collect())
     }
+
+    /// The image as a PNG file. Integers are kept exactly; floats from 0 to 1 become 8-bit.
+    pub fn to_png(&self) -> Result<Vec<u8>> {
+        use ExtendedColorType::{L8, L16, Rgb8, Rgb16};
+        let rounded: Vec<u8>;
+        let (bytes, grey, colour) = match self.pixels() {
+            Pixels::U8(samples) => (&samples[..], L8, Rgb8),
+            Pixels::U16(samples) => (bytemuck::cast_slice(samples), L16, Rgb16),
+            Pixels::F32(samples) => {
+                rounded = samples.iter().copied().map(u8::from_unit).collect();
+                (&rounded[..], L8, Rgb8)
+            }
+        };
+        let mut png = Vec::new();
+        PngEncoder::new(&mut png)
+            .write_image(bytes, self.width as u32, self.height as u32, if self.channels == 1 { grey } else { colour })
+            .map_err(|error| Error::Other(error.into()))?;
+        Ok(png)
+    }
+
+    pub(crate) fn with_depth(self, depth: Depth) -> Self {
+        Self { depth, ..self }
+    }
+
+    /// An image of the same channels and depth, from samples of the same type.
+    pub(crate) fn sibling<S: Sample>(&self, width: usize, height: usize, samples: Vec<S>) -> Self {
+        debug_assert_eq!(samples.len(), width * height * self.channels);
+        Self { width, height, pixels: Arc::new(S::pixels(samples)), ..*self }
+    }
+
+    /// An image of the same size and type, from samples on the scale of [`unit_samples`](Self::unit_samples).
+    pub(crate) fn with_units(&self, units: impl IntoIterator<Item = f32>) -> Self {
+        fn convert<S: Sample>(_like: &[S], units: impl Iterator<Item = f32>) -> Vec<S> {
+            units.map(S::from_unit).collect()
+        }
+        with_samples!(self.pixels(), like => self.sibling(self.width, self.height, convert(like, units.into_iter())))
+    }
+
+    /// Passes every sample through a curve on the scale of [`unit_samples`](Self::unit_samples).
+    pub(crate) fn map_units(&self, curve: impl Fn(f32) -> f32) -> Self {
+        if let Pixels::U8(samples) = self.pixels() {
+            let table: [u8; 256] = std::array::from_fn(|level| u8::from_unit(curve((level as u8).unit())));
+            return self.sibling(self.width, self.height, samples.iter().map(|&v| table[usize::from(v)]).collect());
+        }
+        self.with_units(self.unit_samples().into_iter().map(curve))
+    }
+
+    /// Refuses a size for a transformed image before its memory is taken.
+    pub(crate) fn check_output(&self, width: usize, height: usize) -> Result<()> {
+        check_size(width, height, self.channels * self.pixels.sample_size())
+    }
+}
+
+/// Refuses an image over the limits before its memory is taken.
+pub(crate) fn check_size(width: usize, height: usize, bytes_per_pixel: usize) -> Result<()> {
+    let pixels = width.saturating_mul(height);
+    if pixels > Image::MAX_PIXELS || pixels.saturating_mul(bytes_per_pixel) > Image::MAX_BYTES {
+        return Err(Error::TooLarge { width, height });
+    }
+    Ok(())
 }

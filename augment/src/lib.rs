@@ -1,11 +1,52 @@
 //! Images as cameras save them, and seeded, composable transforms.
+//!
+//! [`Image::open`] reads PNG, JPEG, TIFF, BMP, PNM, WebP and GIF by their content, and keeps 16-bit and float samples
+//! as they are. [`Frames`] reads every page of a TIFF, and [`Image::from_raw`] a camera's buffer. An [`Intake`] maps
+//! raw values to 0–1 through one window for all frames.
+//!
+//! A [`Transform`] makes one image from another and a seed, and a [`Pipeline`] chains them. Most settings are a
+//! [`Spread`]: a number, or a range that is drawn from for each use. Integer samples saturate; floats are not clamped.
+//! A setting out of range is an error when the transform is applied, saved or restored.
+//!
+//! ```
+//! use fewshot_augment::{Affine, Brightness, Image, Pipeline, Pixels, Registry, Transform};
+//!
+//! let frame = Image::new(160, 120, 1, Pixels::U8((0..160 * 120).map(|n| n as u8).collect()))?;
+//! let pipeline = Pipeline::paper_training(84)
+//!     .then(Affine::default().rotation(-10.0..=10.0))
+//!     .then(Brightness::new(0.8..=1.2));
+//! let view = pipeline.apply(&frame, 7)?;
+//! assert_eq!((view.width(), view.height()), (84, 84));
+//!
+//! // A saved pipeline gives the same image for the same seed.
+//! let mut registry = Registry::default();
+//! fewshot_augment::register(&mut registry);
+//! let restored = registry.load::<dyn Transform>(&pipeline.to_part()?)?;
+//! assert_eq!(restored.apply(&frame, 7)?, view);
+//! # Ok::<(), fewshot_augment::Error>(())
+//! ```
 
 mod error;
 mod image;
+mod intake;
 mod part;
+mod pipeline;
+mod pixels;
+mod raw;
+mod read;
 mod transform;
+mod transforms;
+mod view;
+mod window;
 
 pub use error::{Error, Result};
-pub use image::{Image, Pixels};
+pub use image::Image;
+pub use intake::Intake;
 pub use part::{Part, Registry, Values};
+pub use pipeline::Pipeline;
+pub use pixels::{Depth, Pixels};
+pub use raw::{RawFormat, RawFrame};
+pub use read::{Frames, Summary};
 pub use transform::Transform;
+pub use transforms::*;
+pub use view::{Reframe, Region};

@@ -1,0 +1,77 @@
+use std::io::Read;
+
+use image::metadata::Orientation;
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::stored::{Colour, Stored};
+use super::{Decoded, flir};
+use crate::image::check_size;
+use crate::pixels::Sample;
+use crate::{Image, Pixels};
+
+const APP1: u8 = 0xE1;
+const APP14: u8 = 0xEE;
+
+pub(super) fn read(source: impl Read) -> Decoded<Stored> {
+    let mut bytes = Vec::new();
+    source.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)?;
+    let tagged = |marker: u8, tag: &'static [u8]| {
+        segments(&bytes).filter(move |segment| segment.0 == marker).filter_map(move |(_, body)| body.strip_prefix(tag))
+    };
+    let orientation = tagged(APP1, b"Exif\0\0").find_map(Orientation::from_exif_chunk);
+    // The picture is decoded even when the counts replace it, since only that shows the file to be whole.
+    let picture = picture(&bytes, tagged(APP14, b"Adobe").next().is_some())?;
+    let stored = flir::sensor_counts(tagged(APP1, b"FLIR\0"))?.unwrap_or(picture);
+    Ok(Stored { orientation: orientation.unwrap_or(Orientation::NoTransforms), ..stored })
+}
+
+/// The marker and body of each segment before the first scan.
+fn segments(bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    const START_OF_SCAN: u8 = 0xDA;
+    let mut rest = bytes.get(2..).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let fill = rest.iter().take_while(|&&byte| byte == 0xFF).count();
+        let (&[marker, high, low], tail) = rest[fill..].split_first_chunk()?;
+        let body;
+        (body, rest) = tail.split_at_checked(usize::from(u16::from_be_bytes([high, low])).checked_sub(2)?)?;
+        (fill > 0 && marker != START_OF_SCAN).then_some((marker, body))
+    })
+}
+
+fn picture(bytes: &[u8], from_adobe: bool) -> Decoded<Stored> {
+    let options = DecoderOptions::default().set_strict_mode(true).set_max_width(usize::MAX).set_max_height(usize::MAX);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    decoder.decode_headers()?;
+    let ((width, height), space) = decoder.dimensions().zip(decoder.input_colorspace()).ok_or("it has no frame")?;
+    check_size(width, height, space.num_components())?;
+    // Every block of 8×8 pixels takes at least a bit, so a damaged size is found before memory is taken for it.
+    if width * height / 64 > bytes.len() * 8 {
+        return Err(format!("{} bytes cannot hold {width}×{height} pixels", bytes.len()).into());
+    }
+    let (colour, output) = match space {
+        ColorSpace::Luma => (Colour::Grey, space),
+        ColorSpace::CMYK | ColorSpace::YCCK => (Colour::Cmyk, space),
+        _ => (Colour::Rgb, ColorSpace::RGB),
+    };
+    decoder.set_options(options.jpeg_set_out_colorspace(output));
+    let mut samples = decoder.decode().map_err(|error| format!("it is cut short or damaged ({error})"))?;
+    if space == ColorSpace::YCCK {
+        for [luma, blue, red, black] in samples.as_chunks_mut().0 {
+            [*luma, *blue, *red] = ycbcr_to_rgb([*luma, *blue, *red]);
+            *black = !*black;
+        }
+    } else if space == ColorSpace::CMYK && from_adobe {
+        // Adobe's files hold the opposite of the ink.
+        samples.iter_mut().for_each(|sample| *sample = !*sample);
+    }
+    Ok(Stored::new(width, height, colour, Pixels::U8(samples), false))
+}
+
+pub(super) fn ycbcr_to_rgb(pixel: [u8; 3]) -> [u8; 3] {
+    let [luma, blue, red] = pixel.map(f32::from);
+    let (blue, red) = (blue - 128.0, red - 128.0);
+    [luma + 1.402 * red, luma - 0.344_136 * blue - 0.714_136 * red, luma + 1.772 * blue].map(u8::nearest)
+}
