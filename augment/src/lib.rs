@@ -46,7 +46,7 @@ pub use part::{Part, Registry, Values};
 pub use pipeline::Pipeline;
 pub use pixels::{Depth, Pixels};
 pub use raw::{RawFormat, RawFrame};
-pub use read::{Frames, Summary};
+pub use read::{Frames, Summary, is_image_file};
 pub use transform::Transform;
 pub use transforms::*;
 pub use view::{Reframe, Region};

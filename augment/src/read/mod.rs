@@ -15,6 +15,7 @@ use image::ImageFormat;
 use stored::Stored;
 pub use stored::Summary;
 
+use crate::error::require;
 use crate::{Error, Image, Result};
 
 impl Image {
@@ -22,105 +23,107 @@ impl Image {
     ///
     /// The content decides the format. A radiometric FLIR JPEG gives its sensor counts.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        in_file(path.as_ref(), |path| Reader::open(path)?.read()?.into_image())
+        in_file(path.as_ref(), |file| read(file, None)?.into_image())
     }
 
     /// Decodes the bytes of an image file, as [`open`](Self::open) does.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Reader::new(Cursor::new(bytes))?.read()?.into_image()
+        read(Cursor::new(bytes), None)?.into_image()
     }
 }
 
 impl Summary {
     /// Reads an image file, or the first page of one that has several.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        in_file(path.as_ref(), |path| Ok(Reader::open(path)?.read()?.summary()))
+        in_file(path.as_ref(), |file| Ok(read(file, None)?.summary()))
     }
 }
 
-/// The frames of one image file, read one at a time: every page of a TIFF, or the one image of another format.
+/// The frames of one image file, read on demand: every page of a TIFF, or the one image of another format.
 ///
-/// Thumbnail pages are left out. A page that cannot be decoded gives an error and the rest go on. `nth`, `skip` and
-/// `count` do not decode the pages that they pass.
+/// Thumbnail pages are left out. A damaged page gives an error when it is read, and the others are not affected.
+#[derive(Clone, Debug)]
 pub struct Frames {
     path: PathBuf,
-    reader: Option<Reader<BufReader<File>>>,
-    started: bool,
+    /// Where the pages after the first are in the file.
+    later_pages: Vec<u64>,
 }
 
 impl Frames {
-    /// Opens a file and finds its format.
+    /// Finds the frames of a file without decoding them.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Ok(Self { path: path.into(), reader: Some(in_file(path, Reader::open)?), started: false })
+        let later_pages = in_file(path.as_ref(), |mut file| match format_of(&mut file)? {
+            (ImageFormat::Tiff, name) => tiff::later_pages(file).map_err(blame(name)),
+            _ => Ok(Vec::new()),
+        })?;
+        Ok(Self { path: path.as_ref().into(), later_pages })
     }
 
-    /// Moves to the next frame, if there is one. After an error there is none.
-    fn advance(&mut self) -> Option<Result<&mut Reader<BufReader<File>>>> {
-        let mut reader = self.reader.take()?;
-        let first = !std::mem::replace(&mut self.started, true);
-        let moved = match &mut reader {
-            Reader::Tiff(pages) if !first => in_file(&self.path, |_| pages.advance()),
-            _ => Ok(first),
-        };
-        moved.map(|moved| moved.then(|| self.reader.insert(reader))).transpose()
-    }
-}
-
-impl Iterator for Frames {
-    type Item = Result<Image>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let stored = self.advance()?.map(Reader::read);
-        Some(stored.and_then(|stored| in_file(&self.path, |_| stored?.into_image())))
+    /// The number of frames: at least one.
+    #[expect(clippy::len_without_is_empty, reason = "it is never empty")]
+    pub fn len(&self) -> usize {
+        1 + self.later_pages.len()
     }
 
-    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
-        (0..skipped).try_for_each(|_| self.advance().map(drop))?;
-        self.next()
-    }
-
-    fn count(mut self) -> usize {
-        std::iter::from_fn(|| self.advance().map(drop)).count()
-    }
-}
-
-enum Reader<R: BufRead + Seek> {
-    Jpeg(R),
-    Tiff(Box<tiff::Pages<R>>),
-    Common(R, ImageFormat, &'static str),
-}
-
-impl Reader<BufReader<File>> {
-    fn open(path: &Path) -> Result<Self> {
-        Self::new(BufReader::new(File::open(path)?))
-    }
-}
-
-impl<R: BufRead + Seek> Reader<R> {
-    fn new(mut source: R) -> Result<Self> {
-        let start = source.fill_buf()?;
-        // The `image` crate does not know BigTIFF's signature.
-        let big_tiff = start.starts_with(b"II+\0") || start.starts_with(b"MM\0+");
-        Ok(match if big_tiff { Ok(ImageFormat::Tiff) } else { image::guess_format(start) } {
-            Ok(ImageFormat::Jpeg) => Self::Jpeg(source),
-            Ok(ImageFormat::Tiff) => Self::Tiff(Box::new(tiff::Pages::new(source)?)),
-            Ok(format @ ImageFormat::Png) => Self::Common(source, format, "PNG"),
-            Ok(format @ ImageFormat::Bmp) => Self::Common(source, format, "BMP"),
-            Ok(format @ ImageFormat::Pnm) => Self::Common(source, format, "PNM"),
-            Ok(format @ ImageFormat::WebP) => Self::Common(source, format, "WebP"),
-            Ok(format @ ImageFormat::Gif) => Self::Common(source, format, "GIF"),
-            _ => return Err(Error::UnknownFormat),
+    /// Reads the frame at an index below [`len`](Self::len).
+    pub fn get(&self, index: usize) -> Result<Image> {
+        in_file(&self.path, |file| {
+            require(index < self.len(), "frame", || format!("there is no frame {index} among {}", self.len()))?;
+            read(file, index.checked_sub(1).map(|later| self.later_pages[later]))?.into_image()
         })
     }
 
-    fn read(&mut self) -> Result<Stored> {
-        match self {
-            Self::Jpeg(source) => jpeg::read(source).map_err(blame("JPEG")),
-            Self::Tiff(pages) => pages.read().map_err(blame("TIFF")),
-            Self::Common(source, format, name) => common::read(source, *format).map_err(blame(name)),
-        }
+    /// Reads each frame in turn.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Image>> {
+        (0..self.len()).map(|index| self.get(index))
     }
+}
+
+/// Whether a file is meant as an image: by its extension in any case, or else by its first bytes.
+///
+/// An image of a format that cannot be read counts, so that it is reported and not passed over.
+pub fn is_image_file(path: impl AsRef<Path>) -> bool {
+    const EXTENSIONS: &str =
+        "png jpg jpeg jpe jfif tif tiff bmp pbm pgm ppm pnm pam webp gif heic heif avif jxl jp2 exr";
+    let extension = path.as_ref().extension().unwrap_or_default();
+    EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
+        || in_file(path.as_ref(), |mut file| {
+            // These signatures are two letters, with which a note may start too.
+            Ok(match format_of(&mut file)?.0 {
+                ImageFormat::Bmp => image::codecs::bmp::BmpDecoder::new(file).is_ok(),
+                ImageFormat::Pnm => image::codecs::pnm::PnmDecoder::new(file).is_ok(),
+                _ => true,
+            })
+        })
+        .unwrap_or(false)
+}
+
+fn format_of(source: &mut impl BufRead) -> Result<(ImageFormat, &'static str)> {
+    let start = source.fill_buf()?;
+    // The `image` crate does not know BigTIFF's signature.
+    let big_tiff = start.starts_with(b"II+\0") || start.starts_with(b"MM\0+");
+    let format = if big_tiff { ImageFormat::Tiff } else { image::guess_format(start).or(Err(Error::UnknownFormat))? };
+    let name = match format {
+        ImageFormat::Jpeg => "JPEG",
+        ImageFormat::Tiff => "TIFF",
+        ImageFormat::Png => "PNG",
+        ImageFormat::Bmp => "BMP",
+        ImageFormat::Pnm => "PNM",
+        ImageFormat::WebP => "WebP",
+        ImageFormat::Gif => "GIF",
+        _ => return Err(Error::UnknownFormat),
+    };
+    Ok((format, name))
+}
+
+fn read(mut source: impl BufRead + Seek, tiff_page: Option<u64>) -> Result<Stored> {
+    let (format, name) = format_of(&mut source)?;
+    match format {
+        ImageFormat::Jpeg => jpeg::read(source),
+        ImageFormat::Tiff => tiff::read(source, tiff_page),
+        _ => common::read(source, format),
+    }
+    .map_err(blame(name))
 }
 
 /// The result of a format's reader, whose error may be ours, a library's or a plain message.
@@ -133,6 +136,7 @@ fn blame(format: &'static str) -> impl Fn(Box<dyn std::error::Error + Send + Syn
     }
 }
 
-fn in_file<T>(path: &Path, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-    work(path).map_err(|cause| Error::File { path: path.into(), cause: Box::new(cause) })
+fn in_file<T>(path: &Path, work: impl FnOnce(BufReader<File>) -> Result<T>) -> Result<T> {
+    let done = File::open(path).map_err(Error::from).and_then(|file| work(BufReader::new(file)));
+    done.map_err(|cause| Error::File { path: path.into(), cause: Box::new(cause) })
 }

@@ -10,48 +10,50 @@ use tiff::tags::{Tag, Type};
 pub(super) struct Retagged<R> {
     source: R,
     position: u64,
+    big_endian: bool,
+    /// The bytes of an offset: 8 in BigTIFF, otherwise 4.
+    word: usize,
     /// Bytes to show at positions in the file.
     patches: Vec<(u64, Vec<u8>)>,
 }
 
 impl<R: Read + Seek> Retagged<R> {
-    pub(super) fn new(source: R) -> Self {
-        Self { source, position: 0, patches: Vec::new() }
+    /// The file as if it began with the page at this offset, which saves walking to that page.
+    pub(super) fn new(mut source: R, first_page: Option<u64>) -> io::Result<Self> {
+        let mut signature = [0; 4];
+        source.read_exact(&mut signature)?;
+        source.rewind()?;
+        let (big_endian, word) = (signature[0] == b'M', if signature.contains(&b'+') { 8 } else { 4 });
+        let mut file = Self { source, position: 0, big_endian, word, patches: Vec::new() };
+        file.patches.extend(first_page.map(|offset| (word as u64, file.encode(offset, word))));
+        Ok(file)
     }
 
-    /// Gives those of `tags` that the directory at `start` has one new value each, and forgets earlier changes.
-    pub(super) fn retag(&mut self, start: u64, tags: &[(Tag, u32)]) -> io::Result<()> {
-        self.patches.clear();
-        self.rewind()?;
-        let mut signature = [0; 4];
-        self.read_exact(&mut signature)?;
-        let big_endian = signature[0] == b'M';
-        // The sizes of the count of entries, and of an entry's count and value.
-        let (count_size, word) = if signature.contains(&b'+') { (8, 8) } else { (2, 4) };
-        let encode = |value: u32, size: usize| match big_endian {
-            true => u64::from(value).to_be_bytes()[8 - size..].to_vec(),
-            false => u64::from(value).to_le_bytes()[..size].to_vec(),
-        };
-
+    /// Gives one new value to each of `tags` that the directory at `start` has.
+    pub(super) fn retag(&mut self, start: u64, mut tags: Vec<(Tag, usize)>) -> io::Result<()> {
         self.seek(SeekFrom::Start(start))?;
-        let mut count = vec![0; count_size];
+        let mut count = vec![0; if self.word == 8 { 8 } else { 2 }];
         self.read_exact(&mut count)?;
-        if !big_endian {
+        if !self.big_endian {
             count.reverse();
         }
-        let mut entry = vec![0; 4 + 2 * word];
-        for _ in 0..count.iter().fold(0u64, |count, &byte| count << 8 | u64::from(byte)) {
-            let position = self.position;
-            self.read_exact(&mut entry)?;
-            if let Some(&(_, value)) = tags.iter().find(|(tag, _)| entry[..2] == encode(tag.to_u16().into(), 2)) {
-                let patch = [encode(Type::LONG.to_u16().into(), 2), encode(1, word), encode(value, 4)].concat();
-                self.patches.push((position + 2, patch));
-            }
-            if self.patches.len() > tags.len() {
-                return Err(io::Error::other("a page repeats its tags"));
+        let mut entry = vec![0; 4 + 2 * self.word];
+        let mut found = Vec::new();
+        for _ in 0..count.iter().fold(0, |count, &byte| count << 8 | u64::from(byte)) {
+            found.push((self.position, self.read_exact(&mut entry).map(|()| [entry[0], entry[1]])?));
+        }
+        // Of a tag that is repeated, the decoder takes the last.
+        for (position, code) in found.into_iter().rev() {
+            if let Some(index) = tags.iter().position(|(tag, _)| self.encode(tag.to_u16().into(), 2) == code) {
+                let fields = [(Type::LONG.to_u16().into(), 2), (1, self.word), (tags.swap_remove(index).1 as u64, 4)];
+                self.patches.push((position + 2, fields.map(|(value, size)| self.encode(value, size)).concat()));
             }
         }
         Ok(())
+    }
+
+    fn encode(&self, value: u64, size: usize) -> Vec<u8> {
+        if self.big_endian { value.to_be_bytes()[8 - size..].to_vec() } else { value.to_le_bytes()[..size].to_vec() }
     }
 }
 

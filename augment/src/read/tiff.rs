@@ -1,48 +1,52 @@
+use std::collections::HashSet;
 use std::io::{Read, Seek};
 
 use image::metadata::Orientation;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{PhotometricInterpretation as Photometric, Tag};
 
+use super::Decoded;
 use super::jpeg::ycbcr_to_rgb;
 use super::retag::Retagged;
 use super::stored::{Colour, Stored};
-use super::{Decoded, blame};
 use crate::image::check_size;
 use crate::pixels::{Sample, with_samples};
-use crate::{Image, Pixels, Result};
+use crate::{Image, Pixels};
 
-/// A TIFF file, open at one of its pages.
-pub(super) struct Pages<R: Read + Seek> {
-    decoder: Decoder<Retagged<R>>,
-    index: usize,
+/// The offsets of the pages after the first that are not thumbnails or masks.
+pub(super) fn later_pages(source: impl Read + Seek) -> Decoded<Vec<u64>> {
+    const THUMBNAIL_OR_MASK: u32 = 0b101;
+    let mut decoder = Decoder::new(source)?;
+    let mut seen = HashSet::from([decoder.ifd_pointer().ok_or("it has no page")?.0]);
+    let mut next = decoder.image_ifd().directory().next();
+    let mut pages = Vec::new();
+    while let Some(page) = next.filter(|page| seen.insert(page.0)) {
+        // A directory that cannot be read stays in the list, so that reading its page reports it.
+        let directory = decoder.read_directory(page).ok();
+        let kind = directory
+            .as_ref()
+            .and_then(|directory| decoder.read_directory_tags(directory).get_tag_u32(Tag::NewSubfileType).ok());
+        if kind.unwrap_or(0) & THUMBNAIL_OR_MASK == 0 {
+            pages.push(page.0);
+        }
+        next = directory.and_then(|directory| directory.next());
+    }
+    Ok(pages)
 }
 
-impl<R: Read + Seek> Pages<R> {
-    pub(super) fn new(source: R) -> Result<Self> {
-        let mut limits = Limits::default();
-        (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (Image::MAX_BYTES, Image::MAX_BYTES);
-        let decoder = Decoder::new(Retagged::new(source)).map_err(|error| blame("TIFF")(error.into()))?;
-        Ok(Self { decoder: decoder.with_limits(limits), index: 0 })
-    }
+/// Reads the page at an offset, or else the first.
+pub(super) fn read(source: impl Read + Seek, page: Option<u64>) -> Decoded<Stored> {
+    let mut limits = Limits::default();
+    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (Image::MAX_BYTES, Image::MAX_BYTES);
+    Page { decoder: Decoder::new(Retagged::new(source, page)?)?.with_limits(limits) }.read()
+}
 
-    /// Moves to the next page that is not a thumbnail or a mask, if there is one.
-    pub(super) fn advance(&mut self) -> Result<bool> {
-        const THUMBNAIL_OR_MASK: usize = 0b101;
-        let mut advance = || -> Decoded<bool> {
-            while self.decoder.more_images() {
-                self.decoder.next_image()?;
-                self.index += 1;
-                if self.first_of(Tag::NewSubfileType)?.unwrap_or(0) & THUMBNAIL_OR_MASK == 0 {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        };
-        advance().map_err(blame("TIFF"))
-    }
+struct Page<R: Read + Seek> {
+    decoder: Decoder<Retagged<R>>,
+}
 
-    pub(super) fn read(&mut self) -> Decoded<Stored> {
+impl<R: Read + Seek> Page<R> {
+    fn read(mut self) -> Decoded<Stored> {
         let (width, height) = self.decoder.dimensions().map(|(width, height)| (width as usize, height as usize))?;
         let bits = self.first_of(Tag::BitsPerSample)?.unwrap_or(1);
         let stride = self.first_of(Tag::SamplesPerPixel)?.unwrap_or(1);
@@ -73,11 +77,11 @@ impl<R: Read + Seek> Pages<R> {
             tags.push((Tag::PhotometricInterpretation, Photometric::BlackIsZero.to_u16().into()));
         }
         if packed {
-            let [width, tile_width] = [width, tile_width].map(|pixels| (pixels * bits) as u32);
+            let [width, tile_width] = [width, tile_width].map(|pixels| pixels * bits);
             tags.extend([(Tag::BitsPerSample, 1), (Tag::ImageWidth, width), (Tag::TileWidth, tile_width)]);
         }
         let planar = self.first_of(Tag::PlanarConfiguration)? == Some(2) && stride > 1;
-        let mut samples = self.samples(&tags)?;
+        let mut samples = self.samples(tags)?;
         if let (true, Pixels::U8(bytes)) = (packed, &samples) {
             let row = if planar { width } else { width * stride };
             samples = if bits < 8 { unpack::<u8>(bytes, row, bits) } else { unpack::<u16>(bytes, row, bits) };
@@ -111,10 +115,10 @@ impl<R: Read + Seek> Pages<R> {
     }
 
     /// Decompresses the page as if it had these tags.
-    fn samples(&mut self, tags: &[(Tag, u32)]) -> Decoded<Pixels> {
+    fn samples(&mut self, tags: Vec<(Tag, usize)>) -> Decoded<Pixels> {
         let directory = self.decoder.ifd_pointer().ok_or("it has no page")?;
         self.decoder.inner().retag(directory.0, tags)?;
-        self.decoder.seek_to_image(self.index)?;
+        self.decoder.seek_to_image(0)?;
         let mut samples = DecodingResult::U8(Vec::new());
         self.decoder.read_image_to_buffer(&mut samples)?;
         fn floats<T>(samples: Vec<T>, convert: impl Fn(T) -> f32) -> Pixels {
