@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::ModelError;
 
@@ -13,12 +13,24 @@ pub enum Error {
     /// A file or folder could not be read or written.
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: std::io::Error },
+    /// A labelled folder has no subfolder with an image in it.
+    #[error("{} has no classes: put each class's images in a subfolder named after it", path.display())]
+    NoClassFolders { path: PathBuf },
+    /// There is no image in these places.
+    #[error("no images found in {paths:?}")]
+    NoImages { paths: Vec<PathBuf> },
     /// There is nothing to tell apart.
     #[error("learning needs at least 2 classes, but there are {}: {found:?}", found.len())]
     TooFewClasses { found: Vec<String> },
     /// A class has fewer images than the method needs.
     #[error("class `{class}` has {found} images, but {purpose} needs {needed}")]
     ClassTooSmall { class: String, found: usize, needed: usize, purpose: String },
+    /// A class cannot be on both sides of a split.
+    #[error("class `{class}` ({images} images) cannot be split: it needs two images from different clips or blocks")]
+    CannotSplit { class: String, images: usize },
+    /// Something of which each image needs one came in another number.
+    #[error("{found} {what} for {images} images")]
+    Count { what: &'static str, found: usize, images: usize },
     /// An image has no label where one is needed.
     #[error("{id} has no label")]
     Unlabelled { id: String },
@@ -37,4 +49,11 @@ pub enum Error {
     /// An error from an implementation outside this crate.
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Names the file in an I/O error: `.map_err(Error::io(path))`.
+    pub fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::Io { path: path.into(), cause }
+    }
 }

@@ -1,14 +1,22 @@
 //! The traits that the few-shot crates share, and everything about them that needs no neural network.
 
+mod atomic;
+mod data;
 mod error;
+mod evaluate;
 mod model;
 mod progress;
+pub mod sample;
 mod traits;
 
+pub use atomic::write_atomically;
+pub use data::{Folder, Memory, Subset, classify_all, embed_all, labels, read_images};
 pub use error::{Error, Result};
+pub use evaluate::*;
 pub use fewshot_augment as augment;
 pub use fewshot_augment::{Image, Part, Registry, Transform};
 pub use model::*;
 pub use ndarray;
 pub use progress::{Progress, Step};
+pub use sample::mix_seed;
 pub use traits::{Classifier, Dataset, Embedder, Prediction};

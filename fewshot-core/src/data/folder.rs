@@ -1,0 +1,144 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::listing::{children, files_under, leads_back};
+use crate::augment::{Frames, is_image_file};
+use crate::{Dataset, Error, Image, Result};
+
+/// Image files on disk, read on demand.
+///
+/// Names sort as people count (`frame2` before `frame10`). Hidden files, `Thumbs.db` and the like are passed over,
+/// links are followed unless they loop, and each page of a multi-page TIFF is an image.
+#[derive(Clone, Debug, Default)]
+pub struct Folder {
+    classes: Vec<String>,
+    entries: Vec<Entry>,
+    skipped: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    path: PathBuf,
+    /// The page, in a file that has several.
+    page: Option<(Arc<Frames>, usize)>,
+    label: Option<usize>,
+    group: Option<usize>,
+}
+
+impl Folder {
+    /// Opens a folder that has a subfolder for each class.
+    ///
+    /// Within a class, each further subfolder or multi-page file is a clip: its images share a [`Dataset::group`].
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        let mut this = Self::default();
+        let mut names = Vec::new();
+        for child in children(folder)?.into_iter().filter(|child| !leads_back(child)) {
+            let before = this.len();
+            if child.is_dir() {
+                this.add_folder(&child)?;
+            }
+            if this.len() == before {
+                this.skipped.push(child);
+            } else {
+                names.resize(this.len(), child.file_name().unwrap_or_default().to_string_lossy().into_owned());
+            }
+        }
+        if this.is_empty() {
+            return Err(Error::NoClassFolders { path: folder.into() });
+        }
+        let labels;
+        (this.classes, labels) = super::sort_classes(&names);
+        this.entries.iter_mut().zip(labels).for_each(|(entry, label)| entry.label = Some(label));
+        Ok(this)
+    }
+
+    /// Gathers files, and the images in folders at any depth, in the order given and with no labels.
+    ///
+    /// A file named here is taken whatever it holds, so a missing or bad one is an error when its image is read.
+    pub fn unlabelled(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+        let mut this = Self::default();
+        for path in &paths {
+            if path.is_dir() {
+                this.add_folder(path)?;
+            } else {
+                this.add_file(path.clone(), several_pages(path), None);
+            }
+        }
+        if this.is_empty() { Err(Error::NoImages { paths }) } else { Ok(this) }
+    }
+
+    /// The file that holds the image at an index.
+    pub fn path(&self, index: usize) -> &Path {
+        &self.entries[index].path
+    }
+
+    /// What was left out, junk aside: files that are not images, images outside any class, and empty class folders.
+    pub fn skipped(&self) -> &[PathBuf] {
+        &self.skipped
+    }
+
+    fn add_folder(&mut self, folder: &Path) -> Result<()> {
+        let files = files_under(folder)?;
+        let pages: Vec<_> = files.par_iter().map(|file| is_image_file(file).then(|| several_pages(file))).collect();
+        let mut clips = HashMap::new();
+        for (file, pages) in files.into_iter().zip(pages) {
+            let Some(pages) = pages else {
+                self.skipped.push(file);
+                continue;
+            };
+            // A clip is numbered by its first image, which no other group can have.
+            let clip = file.parent().filter(|&parent| parent != folder);
+            let group = clip.map(|clip| *clips.entry(clip.to_owned()).or_insert(self.entries.len()));
+            self.add_file(file, pages, group);
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: PathBuf, pages: Option<Arc<Frames>>, group: Option<usize>) {
+        let Some(pages) = pages else { return self.entries.push(Entry { path, page: None, label: None, group }) };
+        let group = group.or(Some(self.entries.len()));
+        let entry = |page| Entry { path: path.clone(), page: Some((pages.clone(), page)), label: None, group };
+        self.entries.extend((0..pages.len()).map(entry));
+    }
+}
+
+/// A damaged file counts as one image, so that its error comes when it is read and the other files go on.
+fn several_pages(path: &Path) -> Option<Arc<Frames>> {
+    Frames::open(path).ok().filter(|pages| pages.len() > 1).map(Arc::new)
+}
+
+impl Dataset for Folder {
+    fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn image(&self, index: usize) -> Result<Image> {
+        let Entry { path, page, .. } = &self.entries[index];
+        Ok(page.as_ref().map_or_else(|| Image::open(path), |(pages, page)| pages.get(*page))?)
+    }
+
+    /// The path, followed for a multi-page file by `#` and the page, counted from 1.
+    fn id(&self, index: usize) -> String {
+        match &self.entries[index] {
+            Entry { path, page: Some((_, page)), .. } => format!("{}#{}", path.display(), page + 1),
+            Entry { path, .. } => path.display().to_string(),
+        }
+    }
+
+    fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    fn label(&self, index: usize) -> Option<usize> {
+        self.entries[index].label
+    }
+
+    fn group(&self, index: usize) -> Option<usize> {
+        self.entries[index].group
+    }
+}

@@ -1,0 +1,100 @@
+//! Data sets, and passes over them in bounded memory.
+
+mod folder;
+mod listing;
+mod memory;
+mod subset;
+
+pub use folder::Folder;
+pub(crate) use listing::natural_key;
+pub use memory::Memory;
+use ndarray::Array2;
+use rayon::prelude::*;
+pub use subset::Subset;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::{Classifier, Dataset, Embedder, Error, Image, Prediction, Progress, Result};
+
+/// How many decoded images a pass over a data set holds at once.
+pub(crate) const BATCH: usize = 32;
+
+/// Every image's position in [`Dataset::classes`], or an error that names the first image without one.
+pub fn labels(dataset: &dyn Dataset) -> Result<Vec<usize>> {
+    let label = |index| dataset.label(index).filter(|&label| label < dataset.classes().len());
+    (0..dataset.len()).map(|index| label(index).ok_or_else(|| Error::Unlabelled { id: dataset.id(index) })).collect()
+}
+
+/// The images at these indices, read in parallel. An error is that of the first bad image.
+pub fn read_images(dataset: &dyn Dataset, indices: &[usize]) -> Result<Vec<Image>> {
+    let images: Vec<_> = indices.par_iter().map(|&index| dataset.image(index)).collect();
+    images.into_iter().collect()
+}
+
+/// One row of features for each image of a data set.
+pub fn embed_all(embedder: &dyn Embedder, dataset: &dyn Dataset, progress: &Progress) -> Result<Array2<f32>> {
+    let mut all: Option<Array2<f32>> = None;
+    for_each_batch(dataset, "embedding", progress, |indices, images| {
+        let features = embedder.embed(images)?;
+        let all = all.get_or_insert_with(|| Array2::zeros((dataset.len(), features.ncols())));
+        one_each("rows of features", features.nrows(), images.len())?;
+        if features.ncols() != all.ncols() {
+            let (id, found, expected) = (dataset.id(indices[0]), features.ncols(), all.ncols());
+            let reason = format!("it gave {found} features for {id}, but {expected} for earlier images");
+            return Err(Error::Setting { name: "embedder", reason });
+        }
+        all.slice_mut(ndarray::s![indices[0]..indices[0] + images.len(), ..]).assign(&features);
+        Ok(())
+    })?;
+    Ok(all.unwrap_or_default())
+}
+
+/// One prediction for each image of a data set.
+pub fn classify_all(
+    classifier: &dyn Classifier,
+    dataset: &dyn Dataset,
+    progress: &Progress,
+) -> Result<Vec<Prediction>> {
+    let mut all = Vec::with_capacity(dataset.len());
+    for_each_batch(dataset, "classifying", progress, |_, images| {
+        let predictions = classifier.classify(images)?;
+        one_each("predictions", predictions.len(), images.len())?;
+        all.extend(predictions);
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+/// Hands `work` each batch of a data set in order, with its indices.
+pub(crate) fn for_each_batch(
+    dataset: &dyn Dataset,
+    stage: &str,
+    progress: &Progress,
+    mut work: impl FnMut(&[usize], &[Image]) -> Result<()>,
+) -> Result<()> {
+    let total = dataset.len();
+    for start in (0..total).step_by(BATCH) {
+        progress.report(stage, start, total)?;
+        let indices: Vec<usize> = (start..total.min(start + BATCH)).collect();
+        work(&indices, &read_images(dataset, &indices)?)?;
+    }
+    progress.report(stage, total, total)
+}
+
+/// Checks that an implementation of one of our traits answered for every image.
+pub(crate) fn one_each(what: &'static str, found: usize, images: usize) -> Result<()> {
+    if found == images { Ok(()) } else { Err(Error::Count { what, found, images }) }
+}
+
+/// A class name in composed form, since macOS and Linux spell the same accented folder name differently.
+pub(crate) fn class_name(name: &str) -> String {
+    name.nfc().collect()
+}
+
+/// The distinct names in natural order, and each name's position among them.
+fn sort_classes(names: &[String]) -> (Vec<String>, Vec<usize>) {
+    let names: Vec<String> = names.iter().map(|name| class_name(name)).collect();
+    let mut classes: Vec<&String> = std::collections::BTreeSet::from_iter(&names).into_iter().collect();
+    classes.sort_by_cached_key(|name| natural_key(name));
+    let positions: std::collections::HashMap<_, _> = classes.iter().copied().zip(0..).collect();
+    (classes.iter().copied().cloned().collect(), names.iter().map(|name| positions[name]).collect())
+}
