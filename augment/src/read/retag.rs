@@ -1,55 +1,70 @@
-//! Shows the `tiff` crate other values for a few tags than the file holds.
+//! Shows the `tiff` crate one page of a file, with other values for a few tags than the file holds.
 //!
-//! That crate decompresses strips and tiles of any kind, but refuses palettes and 9 to 15 bits and inverts
-//! white-is-zero. Told that a page is plain grey, it hands over the stored samples.
+//! That crate decompresses strips and tiles of any kind, but refuses palettes, 9 to 15 bits and a missing colour
+//! space, and inverts white-is-zero. Told that a page is plain grey, it hands over the stored samples.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-use tiff::tags::{Tag, Type};
+use tiff::tags::{PhotometricInterpretation, Tag, Type};
 
+/// A TIFF file whose header points past its end, to an edited copy of one page's directory.
 pub(super) struct Retagged<R> {
     source: R,
     position: u64,
     big_endian: bool,
     /// The bytes of an offset: 8 in BigTIFF, otherwise 4.
     word: usize,
-    /// Bytes to show at positions in the file.
-    patches: Vec<(u64, Vec<u8>)>,
+    /// The bytes of a directory's count of entries.
+    count_size: usize,
+    header: Vec<u8>,
+    directory: Vec<u8>,
+    directory_offset: u64,
+    /// The offset of the page's own directory.
+    pub(super) page: u64,
 }
 
 impl<R: Read + Seek> Retagged<R> {
-    /// The file as if it began with the page at this offset, which saves walking to that page.
-    pub(super) fn new(mut source: R, first_page: Option<u64>) -> io::Result<Self> {
-        let mut signature = [0; 4];
-        source.read_exact(&mut signature)?;
+    /// Shows the page at this offset, or else the first.
+    pub(super) fn new(mut source: R, page: Option<u64>) -> io::Result<Self> {
+        let mut header = take(&mut source, 4)?;
+        let big_endian = header[0] == b'M';
+        let (word, count_size, directory_offset) =
+            if header.contains(&b'+') { (8, 8, 1 << 40) } else { (4, 2, u32::MAX.into()) };
+        let number = |bytes: Vec<u8>| {
+            let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+            if big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rev().fold(0, push) }
+        };
+        header.extend(take(&mut source, word - 4)?);
+        let page = page.unwrap_or(number(take(&mut source, word)?));
+        source.seek(SeekFrom::Start(page))?;
+        let count = number(take(&mut source, count_size)?).min(u16::MAX.into()) as usize;
+        let entries = take(&mut source, count * (4 + 2 * word))?;
+        let next_page = take(&mut source, word)?;
         source.rewind()?;
-        let (big_endian, word) = (signature[0] == b'M', if signature.contains(&b'+') { 8 } else { 4 });
-        let mut file = Self { source, position: 0, big_endian, word, patches: Vec::new() };
-        file.patches.extend(first_page.map(|offset| (word as u64, file.encode(offset, word))));
+
+        let directory = [vec![0; count_size], next_page].concat();
+        let mut file =
+            Self { source, position: 0, big_endian, word, count_size, header, directory, directory_offset, page };
+        file.header.extend(file.encode(directory_offset, word));
+        // What Pillow and tifffile take a missing tag to mean.
+        file.set(Tag::PhotometricInterpretation, PhotometricInterpretation::WhiteIsZero.to_u16().into());
+        file.append(entries);
         Ok(file)
     }
 
-    /// Gives one new value to each of `tags` that the directory at `start` has.
-    pub(super) fn retag(&mut self, start: u64, mut tags: Vec<(Tag, usize)>) -> io::Result<()> {
-        self.seek(SeekFrom::Start(start))?;
-        let mut count = vec![0; if self.word == 8 { 8 } else { 2 }];
-        self.read_exact(&mut count)?;
-        if !self.big_endian {
-            count.reverse();
-        }
-        let mut entry = vec![0; 4 + 2 * self.word];
-        let mut found = Vec::new();
-        for _ in 0..count.iter().fold(0, |count, &byte| count << 8 | u64::from(byte)) {
-            found.push((self.position, self.read_exact(&mut entry).map(|()| [entry[0], entry[1]])?));
-        }
-        // Of a tag that is repeated, the decoder takes the last.
-        for (position, code) in found.into_iter().rev() {
-            if let Some(index) = tags.iter().position(|(tag, _)| self.encode(tag.to_u16().into(), 2) == code) {
-                let fields = [(Type::LONG.to_u16().into(), 2), (1, self.word), (tags.swap_remove(index).1 as u64, 4)];
-                self.patches.push((position + 2, fields.map(|(value, size)| self.encode(value, size)).concat()));
-            }
-        }
-        Ok(())
+    /// Gives a tag one value.
+    pub(super) fn set(&mut self, tag: Tag, value: usize) {
+        let (tag, kind) = (tag.to_u16().into(), Type::LONG.to_u16().into());
+        let fields = [(tag, 2), (kind, 2), (1, self.word), (value as u64, 4), (0, self.word - 4)];
+        self.append(fields.map(|(value, size)| self.encode(value, size)).concat());
+    }
+
+    /// Of entries for the same tag, the decoder takes the last.
+    fn append(&mut self, entries: Vec<u8>) {
+        let end = self.directory.len() - self.word;
+        self.directory.splice(end..end, entries);
+        let count = (self.directory.len() - self.count_size - self.word) / (4 + 2 * self.word);
+        self.directory.splice(..self.count_size, self.encode(count as u64, self.count_size));
     }
 
     fn encode(&self, value: u64, size: usize) -> Vec<u8> {
@@ -57,23 +72,32 @@ impl<R: Read + Seek> Retagged<R> {
     }
 }
 
+fn take(source: &mut impl Read, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    source.read_exact(&mut bytes).map(|()| bytes)
+}
+
 impl<R: Read> Read for Retagged<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.source.read(buffer)?;
-        let (start, end) = (self.position, self.position + length as u64);
-        for (at, patch) in &self.patches {
-            for position in start.max(*at)..end.min(at + patch.len() as u64) {
-                buffer[(position - start) as usize] = patch[(position - at) as usize];
-            }
+        fn from(bytes: &[u8], start: u64) -> &[u8] {
+            bytes.get(start as usize..).unwrap_or_default()
         }
-        self.position = end;
+        let length = match self.position.checked_sub(self.directory_offset) {
+            Some(start) => from(&self.directory, start).read(buffer)?,
+            None => self.source.read(buffer)?,
+        };
+        buffer.iter_mut().zip(from(&self.header, self.position)).for_each(|(byte, edited)| *byte = *edited);
+        self.position += length as u64;
         Ok(length)
     }
 }
 
 impl<R: Seek> Seek for Retagged<R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = self.source.seek(to)?;
+        self.position = self.source.seek(match to {
+            SeekFrom::Current(by) => SeekFrom::Start(self.position.saturating_add_signed(by)),
+            _ => to,
+        })?;
         Ok(self.position)
     }
 }

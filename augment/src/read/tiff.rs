@@ -16,8 +16,8 @@ use crate::{Image, Pixels};
 /// The offsets of the pages after the first that are not thumbnails or masks.
 pub(super) fn later_pages(source: impl Read + Seek) -> Decoded<Vec<u64>> {
     const THUMBNAIL_OR_MASK: u32 = 0b101;
-    let mut decoder = Decoder::new(source)?;
-    let mut seen = HashSet::from([decoder.ifd_pointer().ok_or("it has no page")?.0]);
+    let mut decoder = Decoder::new(Retagged::new(source, None)?)?;
+    let mut seen = HashSet::from([decoder.inner().page]);
     let mut next = decoder.image_ifd().directory().next();
     let mut pages = Vec::new();
     while let Some(page) = next.filter(|page| seen.insert(page.0)) {
@@ -52,7 +52,8 @@ impl<R: Read + Seek> Page<R> {
         let stride = self.first_of(Tag::SamplesPerPixel)?.unwrap_or(1);
         let photometric = Photometric::from_u16(self.decoder.get_tag_unsigned(Tag::PhotometricInterpretation)?);
         let colour = match (photometric, stride) {
-            (Some(Photometric::BlackIsZero), 3) | (Some(Photometric::RGB), 3..) => Colour::Rgb,
+            (Some(Photometric::BlackIsZero | Photometric::WhiteIsZero), 3) => Colour::Rgb,
+            (Some(Photometric::RGB), 3..) => Colour::Rgb,
             (Some(Photometric::YCbCr), 3) if bits == 8 => Colour::Rgb,
             (Some(Photometric::BlackIsZero), 1 | 2) => Colour::Grey,
             (Some(Photometric::WhiteIsZero), 1 | 2) => Colour::WhiteIsZero,
@@ -68,7 +69,8 @@ impl<R: Read + Seek> Page<R> {
         let pixel_size = if colour == Colour::Palette { size_of::<[u16; 3]>() } else { stride * sample_size };
         check_size(width, height, pixel_size)?;
         let tile_width = self.first_of(Tag::TileWidth)?.unwrap_or(1);
-        check_size(tile_width, self.first_of(Tag::TileLength)?.unwrap_or(1), pixel_size)?;
+        let tile_height = self.first_of(Tag::TileLength)?.unwrap_or(1).max(1);
+        check_size(tile_width, tile_height, pixel_size)?;
 
         // Samples that do not fill bytes are fetched as a row of single bits.
         let packed = !bits.is_multiple_of(8);
@@ -81,16 +83,19 @@ impl<R: Read + Seek> Page<R> {
             tags.extend([(Tag::BitsPerSample, 1), (Tag::ImageWidth, width), (Tag::TileWidth, tile_width)]);
         }
         let planar = self.first_of(Tag::PlanarConfiguration)? == Some(2) && stride > 1;
+        // The `tiff` crate panics on planes whose last tiles overhang, so those rows are read too and then dropped.
+        let rows = if planar { height.next_multiple_of(tile_height) } else { height };
+        tags.push((Tag::ImageLength, rows));
         let mut samples = self.samples(tags)?;
         if let (true, Pixels::U8(bytes)) = (packed, &samples) {
             let row = if planar { width } else { width * stride };
             samples = if bits < 8 { unpack::<u8>(bytes, row, bits) } else { unpack::<u16>(bytes, row, bits) };
         }
-        if samples.len() != width * height * stride {
+        if samples.len() != width * rows * stride {
             return Err("its strips or tiles do not cover it".into());
         }
         if planar {
-            samples = with_samples!(&samples, planes => interleave(planes, stride));
+            samples = with_samples!(&samples, planes => interleave(planes, stride, width * height));
         }
         if let (Some(Photometric::YCbCr), Pixels::U8(samples)) = (photometric, &mut samples) {
             samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel));
@@ -116,8 +121,7 @@ impl<R: Read + Seek> Page<R> {
 
     /// Decompresses the page as if it had these tags.
     fn samples(&mut self, tags: Vec<(Tag, usize)>) -> Decoded<Pixels> {
-        let directory = self.decoder.ifd_pointer().ok_or("it has no page")?;
-        self.decoder.inner().retag(directory.0, tags)?;
+        tags.into_iter().for_each(|(tag, value)| self.decoder.inner().set(tag, value));
         self.decoder.seek_to_image(0)?;
         let mut samples = DecodingResult::U8(Vec::new());
         self.decoder.read_image_to_buffer(&mut samples)?;
@@ -152,9 +156,9 @@ fn unpack<S: Sample>(bytes: &[u8], row: usize, bits: usize) -> Pixels {
     S::pixels(samples)
 }
 
-fn interleave<S: Sample>(planes: &[S], count: usize) -> Pixels {
-    let area = planes.len() / count;
-    S::pixels((0..planes.len()).map(|index| planes[index % count * area + index / count]).collect())
+fn interleave<S: Sample>(planes: &[S], count: usize, pixels: usize) -> Pixels {
+    let plane = planes.len() / count;
+    S::pixels((0..pixels * count).map(|index| planes[index % count * plane + index / count]).collect())
 }
 
 /// A palette holds all its reds, then its greens, then its blues.

@@ -1,0 +1,97 @@
+use fewshot_augment::{Depth, Error, Image, Intake, Pixels, Region, Transform};
+
+use crate::{registry, values};
+
+const SIDE: usize = 40;
+
+/// A gentle slope of counts from `level`, with `spots` of (x, y, width, height, count) laid on it.
+fn thermal(level: u16, spots: &[(usize, usize, usize, usize, u16)]) -> Image {
+    let mut counts: Vec<u16> = (0..SIDE * SIDE).map(|pixel| level + (pixel % SIDE) as u16).collect();
+    for &(x, y, width, height, count) in spots {
+        (y..y + height).for_each(|row| counts[row * SIDE + x..][..width].fill(count));
+    }
+    Image::new(SIDE, SIDE, 1, Pixels::U16(counts)).unwrap()
+}
+
+fn fit(intake: Intake, frames: &[Image]) -> Intake {
+    intake.fit(frames.iter().map(Ok::<_, Error>)).unwrap()
+}
+
+#[test]
+fn one_window_keeps_levels_apart() {
+    let frames = [thermal(6800, &[]), thermal(6900, &[])];
+    let intake = fit(Intake::default(), &frames);
+    let [cool, warm] = frames.map(|frame| intake.apply(&frame, 0).unwrap().unit_samples());
+    assert!(cool.iter().zip(warm).all(|(cool, warm)| warm - cool > 0.55));
+}
+
+#[test]
+fn dead_pixels_clusters_and_lines_do_not_set_the_window() {
+    let dead = [(0, 0, 5, 1, 65535), (38, 38, 2, 2, 0), (10, 10, 1, 1, 30000), (20, 0, 1, SIDE, 0)];
+    let range = |spots| fit(Intake::default(), &[thermal(6800, spots)]).range().unwrap();
+    assert_eq!(range(&dead), range(&[]));
+}
+
+#[test]
+fn a_small_hot_spot_in_one_frame_is_not_clipped() {
+    let mut frames = vec![thermal(6800, &[]); 200];
+    frames[57] = thermal(6800, &[(0, 12, 3, 3, 9000)]);
+    let intake = fit(Intake::default(), &frames);
+    assert!(intake.range().unwrap().contains(&9100.0));
+    assert_eq!(intake.outside_window(&frames[57]), 0.0);
+    assert_eq!(intake.outside_window(&thermal(6800, &[(0, 0, SIDE, 10, 20000)])), 0.25);
+}
+
+#[test]
+fn missing_readings_take_their_neighbours_level() {
+    let mut degrees: Vec<f32> = (0..100).map(|pixel| if pixel < 50 { -20.0 } else { 30.0 }).collect();
+    let whole = Image::new(10, 10, 1, Pixels::F32(degrees.clone())).unwrap();
+    (degrees[3], degrees[77], degrees[99]) = (f32::INFINITY, f32::NAN, f32::MIN);
+    let holed = Image::new(10, 10, 1, Pixels::F32(degrees)).unwrap();
+    let intake = fit(Intake::default(), std::slice::from_ref(&holed));
+    assert_eq!(intake.range(), Some(-25.0..=35.0));
+    assert_eq!(intake.apply(&holed, 0).unwrap(), intake.apply(&whole, 0).unwrap());
+}
+
+#[test]
+fn bytes_pass_unchanged_and_other_depths_are_refused() {
+    let bytes = Image::new(2, 1, 1, Pixels::U8(vec![100, 110])).unwrap();
+    let intake = fit(Intake::default(), std::slice::from_ref(&bytes));
+    assert_eq!(intake.apply(&bytes, 0).unwrap(), bytes);
+    let counts = thermal(100, &[]);
+    assert!(matches!(intake.apply(&counts, 0), Err(Error::Depth { found: Depth::Bits(16), expected: Depth::Bits(8) })));
+    assert!(matches!(intake.fit([Ok(&counts), Ok(&bytes)]), Err(Error::Depth { .. })));
+    assert!(Intake::default().apply(&counts, 0).unwrap_err().to_string().contains("need a window"));
+}
+
+#[test]
+fn the_region_and_mask_bound_the_window_and_survive_saving() {
+    let frame = thermal(6800, &[(0, 0, 8, 8, 50000), (20, 20, 8, 8, 40000)]);
+    let mask = thermal(6800, &[(20, 20, 8, 8, 0)]);
+    let intake = fit(Intake::default().region(Region::new(10, 10, 20, 25)).mask(&mask), std::slice::from_ref(&frame));
+    assert!(*intake.range().unwrap().end() < 6840.0);
+    assert_eq!(intake.outside_window(&frame), 0.0);
+    let taken = intake.apply(&frame, 0).unwrap();
+    assert_eq!((taken.width(), taken.height()), (20, 25));
+    assert_eq!(values(&taken).iter().filter(|&&level| level == 0.0).count(), 64);
+    assert_eq!(*registry().load::<Intake>(&intake.to_part().unwrap()).unwrap(), intake);
+}
+
+#[test]
+fn unusable_settings_are_refused() {
+    let frame = thermal(6800, &[]);
+    let speck = Image::new(1, 1, 1, Pixels::U8(vec![255])).unwrap();
+    let cases = [
+        (Intake::default().region(Region::new(30, 0, 20, 5)), "does not fit in a 40×40"),
+        (Intake::default().mask(&speck), "it is 1×1, but the frame is 40×40"),
+        (Intake::default().mask(&thermal(0, &[(0, 0, SIDE, SIDE, 0)])), "hides every pixel"),
+        (Intake::default().window(5.0..=5.0), "rising range"),
+    ];
+    for (intake, reason) in cases {
+        let message = intake.fit([Ok::<_, Error>(&frame)]).unwrap_err().to_string();
+        assert!(message.contains(reason), "{message}");
+    }
+    let mut part = fit(Intake::default(), &[frame]).to_part().unwrap();
+    part.config["fitted"]["high"] = 0.into();
+    assert!(matches!(registry().load::<Intake>(&part), Err(Error::DamagedPart { .. })));
+}
