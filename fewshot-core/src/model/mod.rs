@@ -1,6 +1,237 @@
 //! A trained model: preprocessing, an embedder and a head, with the support set that they were fitted on.
 
-/// Why a model could not be fitted, changed, saved or loaded.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ModelError {}
+mod calibration;
+mod change;
+mod copies;
+mod distance;
+mod error;
+mod explain;
+mod file;
+mod fit;
+mod folds;
+mod gallery;
+mod head;
+mod history;
+mod knn;
+mod novelty;
+mod prototypes;
+mod saved;
+mod support;
+
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayView2, Axis};
+use rayon::prelude::*;
+
+pub use calibration::{CrossValidation, Suspect, calibrate};
+pub use error::ModelError;
+pub use explain::{Neighbour, TrainingCopy};
+pub use fit::{ModelParams, fit_intake};
+pub use folds::Folds;
+pub use gallery::{Example, Gallery};
+pub use head::Head;
+pub use history::{Epoch, History};
+pub use knn::Knn;
+pub use prototypes::Prototypes;
+pub use support::Support;
+
+use crate::augment::Intake;
+use crate::data::BATCH;
+use crate::{Classifier, Embedder, Image, Prediction, Registry, Result, Transform};
+use calibration::Calibration;
+use novelty::{Look, Novelty};
+
+/// Adds the loaders for this crate's heads, and for every transform in [`augment`](crate::augment).
+pub fn register(registry: &mut Registry) {
+    crate::augment::register(registry);
+    registry.register::<dyn Head>(Prototypes::KIND, |part, _| Ok(Arc::new(Prototypes::from_part(part)?)));
+    registry.register::<dyn Head>(Knn::KIND, |part, _| Ok(Arc::new(Knn::from_part(part)?)));
+}
+
+/// A classifier that can be saved, explained and taught new classes, and that says when it does not know.
+///
+/// A frame passes through the [`Intake`], any corrections for a new camera, the [`Embedder`] and the [`Head`].
+/// Confidence and novelty are fitted on training images that were held out in whole groups: see [`Folds`].
+/// A model never changes: each change gives a new one, which shares the embedder with the old.
+///
+/// ```
+/// use std::sync::Arc;
+/// use fewshot_core::augment::Pixels;
+/// use fewshot_core::ndarray::Array2;
+/// use fewshot_core::{Classifier, Embedder, Image, Memory, Model, Prototypes, Result};
+///
+/// struct Brightness;
+///
+/// impl Embedder for Brightness {
+///     fn embed(&self, images: &[Image]) -> Result<Array2<f32>> {
+///         Ok(Array2::from_shape_fn((images.len(), 1), |(i, _)| images[i].unit_samples()[0]))
+///     }
+/// }
+///
+/// let grey = |level| Image::new(1, 1, 1, Pixels::U8(vec![level])).unwrap();
+/// let frames = [(20, "off"), (24, "off"), (30, "off"), (200, "on"), (204, "on"), (210, "on")];
+/// let train = Memory::new(frames.map(|(level, class)| (grey(level), class)));
+/// let model = Model::params(Arc::new(Brightness), Prototypes::euclidean()).fit(&train)?;
+///
+/// let answers = model.classify(&[grey(206), grey(120)])?;
+/// assert_eq!((answers[0].class.as_str(), answers[0].unknown), ("on", false));
+/// assert!(answers[1].unknown);
+/// # Ok::<(), fewshot_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Model {
+    recipe: Recipe,
+    support: Arc<Support>,
+    gallery: Arc<Gallery>,
+    head: Arc<dyn Head>,
+    calibration: Calibration,
+    novelty: Novelty,
+}
+
+/// What stays the same when a model's support set changes.
+#[derive(Clone)]
+struct Recipe {
+    intake: Intake,
+    corrections: Vec<Arc<dyn Transform>>,
+    views: Vec<Arc<dyn Transform>>,
+    embedder: Arc<dyn Embedder>,
+    false_alarm_rate: f32,
+    description: String,
+    history: History,
+}
+
+impl Recipe {
+    fn prepare(&self, image: &Image) -> Result<Image> {
+        let taken = self.intake.apply(image, 0)?;
+        Ok(self.corrections.iter().try_fold(taken, |image, correction| correction.apply(&image, 0))?)
+    }
+
+    /// The prepared images, and how each looks.
+    fn observe(&self, images: &[Image]) -> Result<(Vec<Image>, Vec<Look>)> {
+        let observe = |image| {
+            let prepared = self.prepare(image)?;
+            let look = Look::new(&prepared, self.intake.outside_window(image));
+            Ok((prepared, look))
+        };
+        images.par_iter().map(observe).collect()
+    }
+}
+
+impl Model {
+    /// The labelled features that the head was fitted on.
+    pub fn support(&self) -> &Support {
+        &self.support
+    }
+
+    /// The training images, in the order of [`support`](Self::support).
+    pub fn examples(&self) -> &[Example] {
+        self.gallery.examples()
+    }
+
+    /// The region, mask and intensity window that each frame passes first.
+    pub fn intake(&self) -> &Intake {
+        &self.recipe.intake
+    }
+
+    /// What turns [prepared](Self::prepare) images into features.
+    pub fn embedder(&self) -> &Arc<dyn Embedder> {
+        &self.recipe.embedder
+    }
+
+    /// The fitted decision rule.
+    pub fn head(&self) -> &Arc<dyn Head> {
+        &self.head
+    }
+
+    /// The training curves; empty when no network was trained.
+    pub fn history(&self) -> &History {
+        &self.recipe.history
+    }
+
+    /// The learner's one-line account of the model.
+    pub fn description(&self) -> &str {
+        &self.recipe.description
+    }
+
+    /// How the head does on held-out training images.
+    pub fn cross_validation(&self) -> &CrossValidation {
+        &self.calibration.cross_validation
+    }
+
+    /// The share of known frames that may be called unknown.
+    pub fn false_alarm_rate(&self) -> f32 {
+        self.recipe.false_alarm_rate
+    }
+
+    /// The novelty above which a frame is unknown. Novelty is near 1 for a typical known frame, and beyond that
+    /// counts standard deviations.
+    pub fn novelty_threshold(&self) -> f32 {
+        self.novelty.threshold(self.recipe.false_alarm_rate)
+    }
+
+    /// The frame as the embedder gets it: after the intake and any corrections.
+    pub fn prepare(&self, image: &Image) -> Result<Image> {
+        self.recipe.prepare(image)
+    }
+
+    /// The predictions and the features of frames, from one pass of the embedder.
+    pub fn classify_with_features(&self, frames: &[Image]) -> Result<(Vec<Prediction>, Array2<f32>)> {
+        let threshold = self.novelty_threshold();
+        let mut predictions = Vec::with_capacity(frames.len());
+        let mut all = Array2::zeros((frames.len(), self.support.dimensions()));
+        for (batch, mut rows) in frames.chunks(BATCH).zip(all.axis_chunks_iter_mut(Axis(0), BATCH)) {
+            let (prepared, looks) = self.recipe.observe(batch)?;
+            rows.assign(&self.features(&prepared)?);
+            let scores = self.scores(rows.view())?;
+            let novelties = self.novelty.measure(&self.support, rows.view(), scores.view());
+            for ((scores, novelty), look) in scores.outer_iter().zip(novelties).zip(&looks) {
+                let novelty = if self.novelty.is_plausible(look) { novelty } else { novelty.max(2.0 * threshold) };
+                let prediction = Prediction::new(self.classes(), self.calibration.probabilities(scores))?;
+                predictions.push(Prediction { novelty: Some(novelty), unknown: novelty > threshold, ..prediction });
+            }
+        }
+        Ok((predictions, all))
+    }
+
+    /// The features of prepared images, checked against the support set's.
+    fn features(&self, prepared: &[Image]) -> Result<Array2<f32>> {
+        support::embed_checked(&*self.recipe.embedder, prepared, Some(self.support.dimensions()))
+    }
+
+    fn scores(&self, features: ArrayView2<f32>) -> Result<Array2<f32>> {
+        head::scores_checked(&*self.head, features, self.classes().len())
+    }
+}
+
+impl Embedder for Model {
+    /// The features of frames as the camera gives them.
+    fn embed(&self, images: &[Image]) -> Result<Array2<f32>> {
+        let mut features = Array2::zeros((images.len(), self.support.dimensions()));
+        for (batch, mut rows) in images.chunks(BATCH).zip(features.axis_chunks_iter_mut(Axis(0), BATCH)) {
+            let prepared: Vec<Image> = batch.par_iter().map(|image| self.prepare(image)).collect::<Result<_>>()?;
+            rows.assign(&self.features(&prepared)?);
+        }
+        Ok(features)
+    }
+}
+
+impl Classifier for Model {
+    fn classes(&self) -> &[String] {
+        self.support.classes()
+    }
+
+    fn classify(&self, images: &[Image]) -> Result<Vec<Prediction>> {
+        Ok(self.classify_with_features(images)?.0)
+    }
+}
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .debug_struct("Model")
+            .field("description", &self.description())
+            .field("classes", &self.classes())
+            .field("images", &self.examples().len())
+            .finish_non_exhaustive()
+    }
+}

@@ -2,6 +2,7 @@
 
 mod data;
 mod metrics;
+mod model;
 mod sampling;
 
 use fewshot_core::augment::Pixels;

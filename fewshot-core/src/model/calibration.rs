@@ -1,0 +1,187 @@
+//! Confidence, and an estimate of accuracy, from the scores of held-out images.
+
+use std::collections::BTreeSet;
+
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
+use serde::{Deserialize, Serialize};
+
+use super::head::scores_checked;
+use super::support::count;
+use super::{Gallery, Head, Support};
+use crate::{Progress, Result};
+
+/// The most images scored in each fold, so that a head that keeps every image does not take quadratic time.
+const MOST_HELD_OUT: usize = 2000;
+/// An image is a suspect when another class is this many times as probable as its own.
+const SUSPECT_ODDS: f32 = 10.0;
+
+/// How a model's head does on training images that it was not fitted on.
+///
+/// The embedder has seen every image. If it was trained on them, or chosen from many, the figures are optimistic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CrossValidation {
+    /// The mean recall over the classes that could be held out; none when each class has one image.
+    pub balanced_accuracy: Option<f32>,
+    /// Its 95% Wilson interval, counting each group once.
+    pub interval: Option<(f32, f32)>,
+    /// The number of images that were held out.
+    pub images: usize,
+    /// The number of groups that those images form.
+    pub groups: usize,
+    /// The classes with one image, one clip, or near copies of one image. Their figures flatter the model.
+    pub single_group_classes: Vec<String>,
+    /// The images that look mislabelled, most suspect first.
+    pub suspects: Vec<Suspect>,
+}
+
+/// A training image that the others place firmly in another class.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Suspect {
+    /// What the data set called the image.
+    pub id: String,
+    /// The class that it was given.
+    pub class: String,
+    /// The class that it looks like.
+    pub looks_like: String,
+    /// The probability of `looks_like`.
+    pub confidence: f32,
+}
+
+/// Each held-out image with the scores of the head that did not see it.
+pub(super) struct HeldOut {
+    pub(super) images: Vec<usize>,
+    pub(super) scores: Array2<f32>,
+}
+
+impl HeldOut {
+    pub(super) fn new(head: &dyn Head, support: &Support, gallery: &Gallery, progress: &Progress) -> Result<Self> {
+        let classes = support.classes().len();
+        let mut all = Self { images: Vec::new(), scores: Array2::zeros((0, classes)) };
+        let splits: Vec<_> = gallery.folds().splits().collect();
+        for (done, (kept, held_out)) in splits.iter().enumerate() {
+            progress.report("cross-validating", done, splits.len())?;
+            let held_out = thin(held_out, MOST_HELD_OUT);
+            let features = support.features().select(Axis(0), &held_out);
+            let scores = scores_checked(&*head.refit(&support.select(kept)?)?, features.view(), classes)?;
+            all.scores.append(Axis(0), scores.view()).expect("one column a class");
+            all.images.extend(held_out);
+        }
+        progress.report("cross-validating", splits.len(), splits.len())?;
+        Ok(all)
+    }
+}
+
+/// At most `most` of the items, evenly spaced.
+pub(super) fn thin(items: &[usize], most: usize) -> Vec<usize> {
+    let kept = items.len().min(most);
+    (0..kept).map(|position| items[position * items.len() / kept]).collect()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Calibration {
+    /// What scores are multiplied by before the softmax: one over the temperature.
+    scale: f64,
+    pub(super) cross_validation: CrossValidation,
+}
+
+impl Calibration {
+    pub(super) fn new(held_out: &HeldOut, gallery: &Gallery) -> Self {
+        let (classes, examples, folds) = (gallery.classes(), gallery.examples(), gallery.folds());
+        let labels: Vec<usize> = held_out.images.iter().map(|&image| examples[image].label).collect();
+        let scale = calibrate(held_out.scores.view(), &labels).0;
+
+        let (mut hits, mut suspects) = (Vec::new(), Vec::new());
+        let mut groups = vec![BTreeSet::new(); classes.len()];
+        for ((scores, &image), &label) in held_out.scores.outer_iter().zip(&held_out.images).zip(&labels) {
+            groups[label].insert(folds.group[image]);
+            let probabilities = softmax(scores, scale);
+            let best = super::distance::smallest(scores.iter().map(|score| -score), 1)[0];
+            let confidence = probabilities[best] as f32;
+            if best == label {
+                hits.push(label);
+            } else if confidence > 0.5 && confidence > SUSPECT_ODDS * probabilities[label] as f32 {
+                let (class, looks_like) = (classes[label].clone(), classes[best].clone());
+                suspects.push(Suspect { id: examples[image].id.clone(), class, looks_like, confidence });
+            }
+        }
+        suspects.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+
+        let (hits, counts) = (count(&hits, classes.len()), count(&labels, classes.len()));
+        let scored: Vec<usize> = (0..classes.len()).filter(|&class| counts[class] > 0).collect();
+        let mean = |of: &dyn Fn(usize) -> f32| scored.iter().map(|&class| of(class)).sum::<f32>() / scored.len() as f32;
+        let balanced_accuracy = (!scored.is_empty()).then(|| mean(&|class| hits[class] as f32 / counts[class] as f32));
+        // A mean of recalls is as uncertain as one recall over this many trials.
+        let trials = scored.len() as f32 / mean(&|class| 1.0 / groups[class].len() as f32);
+        let cross_validation = CrossValidation {
+            balanced_accuracy,
+            interval: balanced_accuracy.map(|accuracy| wilson(accuracy, trials)),
+            images: labels.len(),
+            groups: groups.iter().flatten().collect::<BTreeSet<_>>().len(),
+            single_group_classes: folds.single_group_classes.iter().map(|&class| classes[class].clone()).collect(),
+            suspects,
+        };
+        Self { scale, cross_validation }
+    }
+
+    pub(super) fn probabilities(&self, scores: ArrayView1<f32>) -> Vec<f32> {
+        softmax(scores, self.scale).into_iter().map(|probability| probability as f32).collect()
+    }
+}
+
+/// Temperature scaling: the factor on held-out scores that gives the least log loss, and that loss.
+///
+/// Each class counts equally. One image's worth of doubt is spread over the classes, so the factor stays finite
+/// when no image is wrong. With no scores, or none that differ, the factor is 1.
+///
+/// # Panics
+///
+/// If a label is not a column of `scores`.
+pub fn calibrate(scores: ArrayView2<f32>, labels: &[usize]) -> (f64, f64) {
+    let counts = count(labels, scores.ncols());
+    let present = counts.iter().filter(|&&count| count > 0).count();
+    let doubt = 1.0 / (labels.len() + 2) as f64;
+    let total = |term: &dyn Fn(ArrayView1<f32>, f64) -> f64| {
+        let weighted = scores.outer_iter().zip(labels).map(|(row, &label)| {
+            let mean = row.iter().map(|&score| f64::from(score)).sum::<f64>() / row.len() as f64;
+            term(row, (1.0 - doubt) * f64::from(row[label]) + doubt * mean) / (counts[label] * present) as f64
+        });
+        weighted.sum::<f64>()
+    };
+    let spread = total(&|row, _| f64::from(highest(row)) - f64::from(row.fold(f32::MAX, |a, &b| a.min(b))));
+    let mut scale = 1.0;
+    if spread > 0.0 {
+        // The loss is convex in the factor, so bisect on the sign of its slope.
+        let (mut low, mut high) = (1e-2 / spread, 1e4 / spread);
+        for _ in 0..16 {
+            scale = (low * high).sqrt();
+            let expected = |row: ArrayView1<f32>| {
+                softmax(row, scale).iter().zip(row).map(|(p, &score)| p * f64::from(score)).sum::<f64>()
+            };
+            *(if total(&|row, target| expected(row) - target) > 0.0 { &mut high } else { &mut low }) = scale;
+        }
+    }
+    let loss = |row: ArrayView1<f32>, target: f64| {
+        scale * (f64::from(highest(row)) - target) - softmax(row, scale).into_iter().fold(0.0, f64::max).ln()
+    };
+    (scale, total(&loss))
+}
+
+pub(super) fn highest(scores: ArrayView1<f32>) -> f32 {
+    scores.fold(f32::MIN, |a, &b| a.max(b))
+}
+
+fn softmax(scores: ArrayView1<f32>, scale: f64) -> Vec<f64> {
+    let top = f64::from(highest(scores));
+    let weights: Vec<f64> = scores.iter().map(|&score| (scale * (f64::from(score) - top)).exp()).collect();
+    let sum: f64 = weights.iter().sum();
+    weights.into_iter().map(|weight| weight / sum).collect()
+}
+
+fn wilson(share: f32, trials: f32) -> (f32, f32) {
+    let pull = 1.96f32.powi(2) / trials;
+    let half = (pull * (share * (1.0 - share) + pull / 4.0)).sqrt();
+    let [low, high] = [-half, half].map(|half| ((share + pull / 2.0 + half) / (1.0 + pull)).clamp(0.0, 1.0));
+    (low.min(share), high.max(share))
+}

@@ -1,0 +1,127 @@
+//! A model as a tree of parts, saved, loaded and changed in place.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use ndarray::Array3;
+use serde::{Deserialize, Serialize};
+
+use super::calibration::Calibration;
+use super::fit::checked_rate;
+use super::novelty::{Look, Novelty};
+use super::{Example, Gallery, History, Model, Recipe, Support, file};
+use crate::augment::{self, Intake, Pixels};
+use crate::{Classifier, Error, Image, Part, Registry, Result, Transform};
+
+#[derive(Serialize, Deserialize)]
+struct Config {
+    description: String,
+    classes: Vec<String>,
+    images: Vec<SavedExample>,
+    false_alarm_rate: f32,
+    calibration: Calibration,
+    novelty: Novelty,
+    history: History,
+}
+
+/// The id, label, group, thumbnail's width, height and channels, and look. A tuple, to keep the header small.
+type SavedExample = (String, usize, Option<usize>, [u8; 3], Look);
+
+impl Model {
+    /// Writes the model to one self-contained file. Until that is whole, any earlier file stays as it was.
+    ///
+    /// The same model always gives the same bytes.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut thumbnails = Vec::new();
+        let example = |Example { id, label, group, thumbnail, look }: &Example| {
+            let Pixels::U8(samples) = thumbnail.pixels() else { unreachable!("thumbnails have 8 bits") };
+            thumbnails.extend_from_slice(samples);
+            let shape = [thumbnail.width(), thumbnail.height(), thumbnail.channels()].map(|length| length as u8);
+            (id.clone(), *label, *group, shape, *look)
+        };
+        let recipe = &self.recipe;
+        let config = Config {
+            description: recipe.description.clone(),
+            classes: self.classes().to_vec(),
+            images: self.examples().iter().map(example).collect(),
+            false_alarm_rate: recipe.false_alarm_rate,
+            calibration: self.calibration.clone(),
+            novelty: self.novelty.clone(),
+            history: recipe.history.clone(),
+        };
+        let list = |transforms: &[Arc<dyn Transform>]| {
+            transforms.iter().try_fold(Part::new("list", &())?, |list, transform| {
+                transform.to_part().map(|part| list.with_child(part))
+            })
+        };
+        let features = self.support.all();
+        let model = Part::new("model", &config)?
+            .with_tensor("support", features.shape(), features.iter().copied().collect())
+            .with_child(recipe.intake.to_part()?)
+            .with_child(list(&recipe.corrections)?)
+            .with_child(list(&recipe.views)?)
+            .with_child(recipe.embedder.to_part()?)
+            .with_child(self.head.to_part()?);
+        file::write(path.as_ref(), &model, &thumbnails)
+    }
+
+    /// Reads a saved model. The registry must know the kind of each of its parts: see [`register`](super::register).
+    pub fn load(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
+        let path = path.as_ref();
+        let (part, thumbnails) = file::read(path)?;
+        Self::from_part(part, &thumbnails, registry).map_err(|error| match error {
+            Error::Image(augment::Error::UnknownKind(_) | augment::Error::Other(_)) => error,
+            _ => file::damaged(path, error),
+        })
+    }
+
+    /// Loads the model at `path`, changes it and saves it, while other calls for that file wait their turn.
+    ///
+    /// The lock is held on an empty hidden file beside the model, and ends with the process at the latest.
+    pub fn update(
+        path: impl AsRef<Path>,
+        registry: &Registry,
+        change: impl FnOnce(Self) -> Result<Self>,
+    ) -> Result<Self> {
+        let path = path.as_ref().canonicalize().map_err(Error::io(path.as_ref()))?;
+        // The model itself cannot be locked, because saving replaces it with another file.
+        let lock_path = path.with_file_name(format!(".{}.lock", path.file_name().unwrap_or_default().display()));
+        let lock = File::create(&lock_path).map_err(Error::io(&lock_path))?;
+        lock.lock().map_err(Error::io(&lock_path))?;
+        let model = change(Self::load(&path, registry)?)?;
+        model.save(&path)?;
+        Ok(model)
+    }
+
+    fn from_part(mut part: Part, mut thumbnails: &[u8], registry: &Registry) -> Result<Self> {
+        let Config { description, classes, images, false_alarm_rate, calibration, novelty, history } = part.config()?;
+        let example = |(id, label, group, shape, look): SavedExample| {
+            let [width, height, channels] = shape.map(usize::from);
+            let samples = thumbnails.split_off(..width * height * channels).unwrap_or_default();
+            let thumbnail = Image::new(width, height, channels, Pixels::U8(samples.to_vec()))?;
+            Ok(Example { id, label, group, thumbnail, look })
+        };
+        let gallery = Gallery::new(classes.clone(), images.into_iter().map(example).collect::<Result<_>>()?);
+        let list = |index| -> augment::Result<Vec<_>> {
+            part.child(index)?.children.iter().map(|child| registry.load::<dyn Transform>(child)).collect()
+        };
+        let recipe = Recipe {
+            intake: Arc::unwrap_or_clone(registry.load::<Intake>(part.child(0)?)?),
+            corrections: list(1)?,
+            views: list(2)?,
+            embedder: registry.load(part.child(3)?)?,
+            false_alarm_rate: checked_rate(false_alarm_rate)?,
+            description,
+            history,
+        };
+        let head = registry.load(part.child(4)?)?;
+        let features = part.tensors.remove("support").and_then(|values| {
+            let shape = (recipe.views.len() + 1, gallery.examples().len(), *values.shape.last()?);
+            Array3::from_shape_vec(shape, values.data).ok()
+        });
+        let features = features.ok_or_else(|| part.damaged("its support features do not fit its images and views"))?;
+        let support = Arc::new(Support::with_views(classes, features, gallery.labels())?);
+        Ok(Self { recipe, support, gallery: Arc::new(gallery), head, calibration, novelty })
+    }
+}

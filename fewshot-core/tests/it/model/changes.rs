@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use fewshot_core::augment::{HorizontalFlip, Invert};
+use fewshot_core::{Classifier, Error, Memory, Model, ModelError, Progress, Prototypes, Transform};
+
+use super::*;
+
+#[test]
+fn adding_and_removing_equal_fitting_afresh() {
+    let probes: Vec<_> = (0..4).map(|class| frame(class, 77)).collect();
+    let (whole, progress) = (fit(&set(&[8, 8, 8])), Progress::default());
+    let without = whole.remove("b").unwrap();
+    assert_eq!(without.classes(), ["a", "c"]);
+    assert_eq!(unknown_share(&without, &probes[1..2]), 1.0);
+
+    let restored = without.add("b", &Memory::unlabelled(frames(1, 0..5)), &progress).unwrap();
+    let restored = restored.add("b", &Memory::unlabelled(frames(1, 5..8)), &progress).unwrap();
+    for (found, expected) in restored.classify(&probes).unwrap().iter().zip(whole.classify(&probes).unwrap()) {
+        assert_eq!((&found.class, found.unknown), (&expected.class, expected.unknown));
+        assert!((found.confidence - expected.confidence).abs() < 1e-3);
+        assert!((found.novelty.unwrap() - expected.novelty.unwrap()).abs() < 1e-3);
+    }
+}
+
+#[test]
+fn added_images_get_the_same_views() {
+    let params = Model::params(Arc::new(Cells), Prototypes::squared()).views(vec![Arc::new(HorizontalFlip::new(1.0))]);
+    let model = params.fit(&set(&[2, 2])).unwrap();
+    let model = model.add("c", &Memory::unlabelled([frame(2, 0)]), &Progress::default()).unwrap();
+    let flipped = HorizontalFlip::new(1.0).apply(&frame(2, 0), 0).unwrap();
+    assert_eq!(model.support().rows().row(9), model.embed(&[flipped]).unwrap().row(0));
+}
+
+#[test]
+fn impossible_changes_are_refused() {
+    let (model, progress) = (fit(&set(&[2, 2])), Progress::default());
+    assert!(matches!(model.remove("a"), Err(Error::TooFewClasses { .. })));
+    assert!(matches!(model.remove("z"), Err(Error::Model(ModelError::UnknownClass { .. }))));
+    assert!(matches!(model.add("z", &Memory::unlabelled([]), &progress), Err(Error::ClassTooSmall { .. })));
+    assert!(matches!(model.add_labelled(&set(&[1, 1]), &[(0, 2)], &progress), Err(Error::Setting { .. })));
+}
+
+#[test]
+fn a_model_follows_a_new_camera() {
+    // The new camera inverts, which is corrected, and is noisier, which is not.
+    let camera =
+        |class, seed| paint(|y, x| 1.0 - level(class, seed, 0.3, y, x) - 0.12 * noise(seed, y / 8 * 4 + x / 8));
+    let shots = |seeds: std::ops::Range<u64>| seeds.map(|seed| camera(seed as usize % 3, seed)).collect::<Vec<_>>();
+    let (progress, fresh) = (Progress::default(), shots(300..450));
+
+    let corrected = fit(&set(&[20, 20, 20])).with_correction(Arc::new(Invert));
+    assert!(unknown_share(&corrected, &fresh) > 0.2);
+    let labelled = corrected.add_labelled(&Memory::unlabelled(shots(90..93)), &[(0, 0), (2, 2)], &progress).unwrap();
+    assert_eq!(labelled.support().counts(), [21, 20, 21]);
+    let adapted = labelled.refit_novelty(&Memory::unlabelled(shots(100..250)), &progress).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    adapted.add("a", &Memory::unlabelled(shots(0..1)), &progress).unwrap().save(folder.path().join("m")).unwrap();
+    let loaded = Model::load(folder.path().join("m"), &registry()).unwrap();
+    assert!(loaded.classify(&fresh).unwrap().iter().enumerate().all(|(index, answer)| answer.label == index % 3));
+    assert!(unknown_share(&loaded, &fresh) < 0.07);
+}
+
+#[test]
+fn updates_at_once_lose_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = &folder.path().join("model.safetensors");
+    fit(&set(&[3, 3])).save(path).unwrap();
+    std::thread::scope(|scope| {
+        for writer in 0..8 {
+            let images = Memory::unlabelled([frame(2, writer)]);
+            let add = move |model: Model| model.add(&format!("new {writer}"), &images, &Progress::default());
+            scope.spawn(move || Model::update(path, &registry(), add).unwrap());
+        }
+    });
+    assert!(Model::update(path, &registry(), |model| model.remove("absent")).is_err());
+    assert_eq!(Model::load(path, &registry()).unwrap().classes().len(), 10);
+}
