@@ -5,6 +5,8 @@ mod affine;
 mod crop;
 mod filter;
 mod layout;
+mod matching;
+mod spectrum;
 mod spread;
 mod tone;
 
@@ -15,8 +17,10 @@ pub use crop::{CenterCrop, CenterSquare, RandomCrop, RandomScale, Resize};
 pub use filter::{Blur, Noise, Vignette};
 pub(crate) use layout::orient;
 pub use layout::{HorizontalFlip, Pad, QuarterTurns, VerticalFlip};
+pub use matching::{ColourMatch, HistogramMatch};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+pub use spectrum::AmplitudeMatch;
 pub use spread::Spread;
 pub use tone::{Brightness, Contrast, Gamma, Invert, Levels};
 
@@ -93,4 +97,7 @@ built_in! {
     "blur" => Blur by run,
     "noise" => Noise by run,
     "vignette" => Vignette by run,
+    "histogram-match" => HistogramMatch by run,
+    "colour-match" => ColourMatch by run,
+    "amplitude-match" => AmplitudeMatch by run,
 }

@@ -94,6 +94,30 @@ fn bad_settings_are_errors_when_applied_saved_and_restored() {
     assert!(matches!(CenterCrop::new(2, 1).apply(&grey(1, &[0.0]), 0), Err(Error::Outside { .. })));
 }
 
+#[test]
+fn fitted_corrections_undo_another_camera_and_survive_saving() {
+    let source = Image::open(fixture("source.png")).unwrap();
+    let source = [Image::new(19, 13, 3, Pixels::F32(source.unit_samples())).unwrap()];
+    let error = |image: &Image| {
+        let differences = values(image).into_iter().zip(values(&source[0])).map(|(a, b)| (a - b).abs());
+        differences.sum::<f32>() / (19.0 * 13.0 * 3.0)
+    };
+    let dull = [Pipeline::new().then(Gamma::new(1.8)).then(Levels::new(0.45, 0.15)).apply(&source[0], 0).unwrap()];
+    let tints = values(&source[0]).into_iter().zip([0.9, 0.7, 0.4].iter().cycle()).map(|(level, tint)| level * tint);
+    let tinted = [Image::new(19, 13, 3, Pixels::F32(tints.collect())).unwrap()];
+    let soft = [Blur::new(0.6).apply(&source[0], 0).unwrap()];
+    let cases: [(&dyn Transform, &Image, f32); 3] = [
+        (&HistogramMatch::fit(&dull, &source).unwrap(), &dull[0], 0.01),
+        (&ColourMatch::fit(&tinted, &source).unwrap(), &tinted[0], 0.001),
+        (&AmplitudeMatch::fit(&soft, &source).unwrap(), &soft[0], 0.4),
+    ];
+    for (correction, frame, share_left) in cases {
+        let restored = registry().load::<dyn Transform>(&correction.to_part().unwrap()).unwrap();
+        let (before, after) = (error(frame), error(&restored.apply(frame, 0).unwrap()));
+        assert!(after < share_left * before, "an error of {before} became {after}");
+    }
+}
+
 fn any_image() -> impl Strategy<Value = Image> {
     (1..40usize, 1..40usize, prop_oneof![Just(1), Just(3usize)], 0..3, any::<u64>()).prop_map(
         |(width, height, channels, depth, seed)| {
@@ -161,6 +185,17 @@ proptest! {
             Ok(taken) => prop_assert!(taken.unit_samples().iter().all(|level| (0.0..=1.0).contains(level))),
             Err(_) => prop_assert_ne!(image.depth(), other.depth()),
         }
+    }
+
+    #[test]
+    fn corrections_fit_any_frames(frame in any_image(), reference in any_image(), other in any_image()) {
+        let (frames, reference) = ([frame], [reference]);
+        let corrected = Pipeline::new()
+            .then(HistogramMatch::fit(&frames, &reference)?)
+            .then(ColourMatch::fit(&frames, &reference)?)
+            .then(AmplitudeMatch::fit(&frames, &reference)?)
+            .apply(&other, 0)?;
+        prop_assert!(corrected.unit_samples().iter().all(|level| (0.0..=1.0).contains(level)));
     }
 
     #[test]
