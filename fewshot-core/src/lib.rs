@@ -6,6 +6,7 @@ mod error;
 mod evaluate;
 mod model;
 mod progress;
+pub mod report;
 pub mod sample;
 mod traits;
 

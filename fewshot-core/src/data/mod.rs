@@ -13,7 +13,8 @@ use rayon::prelude::*;
 pub use subset::Subset;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Classifier, Dataset, Embedder, Error, Image, Prediction, Progress, Result};
+use crate::augment::{Pixels, Resize};
+use crate::{Classifier, Dataset, Embedder, Error, Image, Prediction, Progress, Result, Transform};
 
 /// How many decoded images a pass over a data set holds at once.
 pub(crate) const BATCH: usize = 32;
@@ -78,6 +79,15 @@ pub(crate) fn for_each_batch(
         work(&indices, &read_images(dataset, &indices)?)?;
     }
     progress.report(stage, total, total)
+}
+
+/// An image in 8 bits, shrunk if need be so that no side is over `side`.
+pub(crate) fn thumbnail(image: &Image, side: usize) -> Result<Image> {
+    let longest = image.width().max(image.height()).max(side);
+    let [width, height] = [image.width(), image.height()].map(|length| (length * side).div_ceil(longest));
+    let samples = Resize::new(width, height).apply(image, 0)?.unit_samples();
+    let bytes = samples.into_iter().map(|sample| (sample * 255.0).round() as u8).collect();
+    Ok(Image::new(width, height, image.channels(), Pixels::U8(bytes))?)
 }
 
 /// Checks that an implementation of one of our traits answered for every image.
