@@ -1,1 +1,49 @@
-//! Ranking without labels.
+//! Ranks image translators for a new camera without labels.
+//!
+//! A classifier trained on one camera (the source) fails on another (the target). A translator makes target images
+//! look like source images, and its training leaves many checkpoints: the candidates. This crate clusters features of
+//! the untranslated target images into pseudo labels and scores each candidate's predictions against them, after
+//! Al-Hindawi et al.'s pseudo-supervised metrics.
+//!
+//! ```
+//! use pseudo_metric::ndarray::Array2;
+//! use pseudo_metric::{Candidate, Ranker, Verdict};
+//!
+//! // 200 target images, of two classes in turn. Real features would come from a pretrained network.
+//! let features = Array2::from_shape_fn((200, 3), |(image, axis)| (image % 2 * 9) as f32 + ((image * (axis + 2)) as f32).sin());
+//! // The source classifier's probability of class 1, wrong for the first few images.
+//! let output = |wrong| Array2::from_shape_fn((200, 1), |(image, _)| if (image % 2 == 1) != (image < wrong) { 0.9 } else { 0.1 });
+//!
+//! let mut ranker = Ranker::params().fit(features.view())?;
+//! ranker.add(Candidate::new(Candidate::UNTRANSLATED, output(70))?)?;
+//! ranker.add(Candidate::new("step-1000", output(10))?)?;
+//! ranker.add(Candidate::new("step-2000", output(40))?)?;
+//!
+//! let ranking = ranker.rank()?;
+//! assert_eq!((&*ranking.pick, &ranking.verdict), ("step-1000", &Verdict::Clear));
+//! assert!((ranking.ranking[0].score - 0.95).abs() < 1e-9);
+//! # Ok::<(), pseudo_metric::Error>(())
+//! ```
+
+pub mod adapt;
+mod candidate;
+mod check;
+mod error;
+mod interval;
+mod labels;
+mod linalg;
+pub mod metric;
+mod params;
+mod ranker;
+mod ranking;
+mod stats;
+mod table;
+
+pub use candidate::Candidate;
+pub use error::{Error, Result};
+pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};
+pub use metric::{Direction, Evidence, Metric};
+pub use ndarray;
+pub use params::{Clusters, Preset, RankerParams};
+pub use ranker::Ranker;
+pub use ranking::{Ranked, Ranking, Verdict};

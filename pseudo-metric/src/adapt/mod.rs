@@ -1,0 +1,1 @@
+//! Carries a classifier to a new camera without labels.

@@ -1,0 +1,159 @@
+//! faer's products and decompositions, on ndarray's arrays.
+//!
+//! faer always runs on one thread here, and work is split at fixed places, so no result depends on the thread count.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::{llt, llt_pivoting};
+use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
+use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::{Accum, ColMut, MatMut, MatRef, Par};
+use ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2, NdFloat, s};
+use rayon::prelude::*;
+
+use crate::{Error, Result};
+
+/// The rows of a product that one task computes.
+const BAND: usize = 512;
+
+pub(crate) trait Real: NdFloat + faer::traits::RealField + From<f32> + Into<f64> {}
+impl Real for f32 {}
+impl Real for f64 {}
+
+/// An array whose memory faer can read, copied only if it has gaps or runs backwards.
+struct Dense<'a, T>(CowArray<'a, T, Ix2>);
+
+impl<'a, T: Real> Dense<'a, T> {
+    fn new(array: ArrayView2<'a, T>) -> Self {
+        let readable = array.is_standard_layout() || array.t().is_standard_layout();
+        Self(if readable { array.into() } else { array.as_standard_layout().into_owned().into() })
+    }
+
+    fn matrix(&self) -> MatRef<'_, T> {
+        let (rows, columns) = self.0.dim();
+        match self.0.as_slice() {
+            Some(values) => MatRef::from_row_major_slice(values, rows, columns),
+            None => MatRef::from_column_major_slice(self.0.as_slice_memory_order().unwrap_or_default(), rows, columns),
+        }
+    }
+}
+
+fn matrix_mut<T>(array: &mut Array2<T>) -> MatMut<'_, T> {
+    let (rows, columns) = array.dim();
+    MatMut::from_row_major_slice_mut(array.as_slice_mut().expect("made in standard layout"), rows, columns)
+}
+
+/// A new array, which `fill` writes band by band in parallel, given each band's first row.
+fn in_bands<T: Real>(shape: (usize, usize), fill: impl Fn(usize, MatMut<T>) + Sync) -> Array2<T> {
+    let mut result = Array2::zeros(shape);
+    let bands: Vec<_> = matrix_mut(&mut result).par_row_chunks_mut(BAND).collect();
+    bands.into_par_iter().enumerate().with_max_len(1).for_each(|(number, band)| fill(number * BAND, band));
+    result
+}
+
+/// `a · b`.
+pub(crate) fn product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
+    let shape = (a.nrows(), b.ncols());
+    let (a, b) = (Dense::new(a), Dense::new(b));
+    in_bands(shape, |first, band| {
+        let rows = a.matrix().subrows(first, band.nrows());
+        matmul(band, Accum::Replace, rows, b.matrix(), T::one(), Par::Seq);
+    })
+}
+
+/// The lower triangle of `a · aᵀ`, for half the work of the whole. The rest is zero.
+pub(crate) fn lower_gram<T: Real>(a: ArrayView2<T>) -> Array2<T> {
+    use BlockStructure::{Rectangular, TriangularLower};
+    let shape = (a.nrows(), a.nrows());
+    let a = Dense::new(a);
+    in_bands(shape, |first, band| {
+        let (above, rows) = (a.matrix().subrows(0, first), a.matrix().subrows(first, band.nrows()));
+        let (left, right) = band.split_at_col_mut(first);
+        matmul(left, Accum::Replace, rows, above.transpose(), T::one(), Par::Seq);
+        let (corner, columns) = (right.subcols_mut(0, rows.nrows()), rows.transpose());
+        let (replace, one) = (Accum::Replace, T::one());
+        triangular::matmul(corner, TriangularLower, replace, rows, Rectangular, columns, Rectangular, one, Par::Seq);
+    })
+}
+
+/// These rows, in standard layout, which ndarray's own `select` is several times slower to give.
+pub(crate) fn select_rows<T: Real>(array: ArrayView2<T>, rows: &[usize]) -> Array2<T> {
+    let mut selected = Array2::zeros((rows.len(), array.ncols()));
+    selected.rows_mut().into_iter().zip(rows).for_each(|(mut to, &from)| to.assign(&array.row(from)));
+    selected
+}
+
+/// The mean row, summed in double precision.
+pub(crate) fn mean_row(rows: ArrayView2<f32>) -> Array1<f64> {
+    let mut sum = Array1::zeros(rows.ncols());
+    rows.rows().into_iter().for_each(|row| sum.zip_mut_with(&row, |sum, &value| *sum += f64::from(value)));
+    sum / rows.nrows().max(1) as f64
+}
+
+/// Scales each row that is not zero to length 1.
+pub(crate) fn normalise_rows<T: Real>(rows: &mut Array2<T>) {
+    for mut row in rows.rows_mut() {
+        let length = row.dot(&row).sqrt();
+        if length > T::zero() {
+            row /= length;
+        }
+    }
+}
+
+/// The eigenvalues, in rising order, of the symmetric matrix with this lower triangle.
+fn eigenvalues(lower: ArrayView2<f64>, vectors: Option<MatMut<f64>>) -> Result<Vec<f64>> {
+    let mut values = vec![0.0; lower.nrows()];
+    let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+    let mut memory = MemBuffer::new(self_adjoint_evd_scratch::<f64>(values.len(), wanted, Par::Seq, <_>::default()));
+    let (diagonal, stack) = (ColMut::from_slice_mut(&mut values).as_diagonal_mut(), MemStack::new(&mut memory));
+    self_adjoint_evd(Dense::new(lower).matrix(), diagonal, vectors, Par::Seq, stack, <_>::default()).map_err(failed)?;
+    Ok(values)
+}
+
+/// The eigenvalues of a Gram matrix that stand clear of round-off, largest first, and a column for each one's vector.
+pub(crate) fn leading_eigenpairs(lower: ArrayView2<f64>) -> Result<(Array1<f64>, Array2<f64>)> {
+    let mut vectors = Array2::zeros(lower.raw_dim());
+    let values = eigenvalues(lower, Some(matrix_mut(&mut vectors)))?;
+    let floor = values.last().map_or(0.0, |largest| largest.max(0.0) * 1e-12);
+    let kept: Vec<usize> = (0..values.len()).rev().filter(|&index| values[index] > floor).collect();
+    Ok((crate::stats::select(&values, &kept).into(), vectors.select(Axis(1), &kept)))
+}
+
+/// The sum of the singular values.
+pub(crate) fn nuclear_norm(a: ArrayView2<f64>) -> Result<f64> {
+    let values = eigenvalues(lower_gram(if a.nrows() <= a.ncols() { a } else { a.reversed_axes() }).view(), None)?;
+    // The root would magnify round-off in what should be zeros.
+    let floor = values.last().map_or(0.0, |largest| largest.max(0.0) * 4.0 * f64::EPSILON);
+    Ok(values.into_iter().filter(|&value| value > floor).map(f64::sqrt).sum())
+}
+
+/// `a⁻¹ · b` for a positive definite `a`.
+pub(crate) fn solve(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
+    let (mut factor, mut solution) = (Dense::new(a).matrix().to_owned(), b.as_standard_layout().into_owned());
+    let mut memory = MemBuffer::new(llt::factor::cholesky_in_place_scratch::<f64>(a.nrows(), Par::Seq, <_>::default()));
+    let stack = MemStack::new(&mut memory);
+    llt::factor::cholesky_in_place(factor.as_mut(), <_>::default(), Par::Seq, stack, <_>::default()).map_err(failed)?;
+    llt::solve::solve_in_place(factor.as_ref(), matrix_mut(&mut solution), Par::Seq, stack);
+    Ok(solution)
+}
+
+/// The fewest rows `r` for which `rᵀ · r` equals `rowsᵀ · rows`: a Cholesky factor, pivoted as that may be singular.
+pub(crate) fn fewest_rows(rows: ArrayView2<f64>) -> Result<Array2<f64>> {
+    use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
+    let width = rows.ncols();
+    let gram = lower_gram(rows.t());
+    if gram.diag().sum() == 0.0 {
+        return Ok(rows.slice(s![..0, ..]).to_owned());
+    }
+    let mut factor = Dense::new(gram.view()).matrix().to_owned();
+    let (mut order, mut place) = (vec![0_usize; width], vec![0; width]);
+    let mut memory = MemBuffer::new(cholesky_in_place_scratch::<usize, f64>(width, Par::Seq, <_>::default()));
+    let stack = MemStack::new(&mut memory);
+    let outcome = cholesky_in_place(factor.as_mut(), &mut order, &mut place, Par::Seq, stack, <_>::default());
+    let rank = outcome.map_err(failed)?.0.rank;
+    Ok(Array2::from_shape_fn((rank, width), |(row, column)| factor[(place[column], row)]))
+}
+
+fn failed(error: impl std::fmt::Debug) -> Error {
+    Error::Decomposition { reason: format!("{error:?}") }
+}
