@@ -1,1 +1,132 @@
-//! The work that the benchmarks time.
+//! The work that the benchmarks time, all of it through the public API.
+
+use std::hint::black_box;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use fewshot_core::augment::{Pipeline, Pixels};
+use fewshot_core::{Image, Memory, Progress, Transform};
+use fewshot_nn::{Architecture, Device, Network, Training, Weights};
+use fewshot_proto::Prototypical;
+use fewshot_siamese::Siamese;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// Runs some work a number of times, after a run to warm up, and gives the time of each.
+pub type Timer = Box<dyn FnMut(usize) -> Vec<Duration>>;
+
+/// A row of the table.
+pub struct Work {
+    /// As `speed.py` names the same work. The first word is its group.
+    pub name: String,
+    /// Times are reported for each of this many items.
+    pub items: usize,
+    /// Sets the work up.
+    pub prepare: Box<dyn Fn() -> Timer>,
+}
+
+impl Work {
+    fn new<T>(name: String, items: usize, prepare: impl Fn() -> Box<dyn FnMut() -> T> + 'static) -> Self
+    where
+        T: 'static,
+    {
+        let prepare = move || -> Timer {
+            let mut run = prepare();
+            run();
+            let mut once = move || {
+                let start = Instant::now();
+                black_box(run());
+                start.elapsed()
+            };
+            Box::new(move |runs| (0..runs).map(|_| once()).collect())
+        };
+        Self { name, items, prepare: Box::new(prepare) }
+    }
+}
+
+/// Every row.
+pub fn all() -> Vec<Work> {
+    let mut rows = vec![
+        episode("vgg16-bn 6-way 5+5 84px", Architecture::Vgg16Bn, 6, 3, 84, false),
+        episode("conv4 6-way 5+5 84px", Architecture::Conv4, 6, 3, 84, false),
+        episode("conv4 60-way 5+5 28px", Architecture::Conv4, 60, 1, 28, false),
+        episode("siamese vgg16-bn 15 anchors 84px", Architecture::Vgg16Bn, 6, 3, 84, true),
+    ];
+    for (architecture, side) in [
+        (Architecture::Vgg16, 84),
+        (Architecture::Conv4, 84),
+        (Architecture::ResNet18, 224),
+        (Architecture::InceptionV3, 299),
+        (Architecture::Dinov2Small, 224),
+    ] {
+        rows.extend([1, 16].map(|batch| embedding(architecture, side, batch)));
+    }
+    rows.push(Work::new("augment 640x480".into(), 1, || {
+        let (frame, steps, mut seeds) = (noise(640, 480, 3, 0), Pipeline::paper_training(84), 0..);
+        Box::new(move || steps.apply(&frame, seeds.next().unwrap()).unwrap())
+    }));
+    rows
+}
+
+/// An 8-bit image of uniform noise.
+pub fn noise(width: usize, height: usize, channels: usize, seed: u64) -> Image {
+    let samples = ChaCha8Rng::seed_from_u64(seed).random_iter().take(width * height * channels).collect();
+    Image::new(width, height, channels, Pixels::U8(samples)).unwrap()
+}
+
+/// An encoder that ends where the paper's does, if it is a plain one.
+pub fn network(architecture: Architecture, channels: usize) -> Network {
+    let network = if architecture.is_pretrained() {
+        Network::pretrained(architecture, &Weights::Hub, &Device::Cpu, &Progress::default())
+    } else {
+        Network::random(architecture, channels, 0, &Device::Cpu)
+    };
+    let last = match architecture {
+        Architecture::Conv4 => "pool4",
+        Architecture::Vgg16 | Architecture::Vgg16Bn => "pool5",
+        _ => "pooled",
+    };
+    network.unwrap().up_to(last).unwrap()
+}
+
+fn embedding(architecture: Architecture, side: usize, batch: usize) -> Work {
+    Work::new(format!("embed {architecture} {side}px batch {batch}"), batch, move || {
+        let network = network(architecture, 3);
+        let images: Vec<_> = (0..batch).map(|seed| noise(side, side, 3, seed as u64)).collect();
+        let last = [network.layers().pop().unwrap()];
+        Box::new(move || network.feature_maps(&images, &last).unwrap())
+    })
+}
+
+/// A step of a learner's own loop, from drawing the batch to Adam's update, timed from one report to the next.
+fn episode(name: &str, architecture: Architecture, ways: usize, channels: usize, side: usize, siamese: bool) -> Work {
+    let run = move |steps: usize| {
+        let data = Memory::new(
+            (0..ways * 10).map(|index| (noise(side, side, channels, index as u64), format!("{}", index % ways))),
+        );
+        let reports = Arc::new(Mutex::new(Vec::new()));
+        let log = reports.clone();
+        let progress = Progress::new(move |step| {
+            if step.stage == "training" {
+                log.lock().unwrap().push(Instant::now());
+            }
+            if step.stage == "training" && step.done > steps {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        });
+        let training =
+            Training::paper().transforms(Pipeline::new(), Pipeline::new()).epochs(usize::MAX).progress(progress);
+        let encoder = network(architecture, channels);
+        let cancelled = if siamese {
+            Siamese::paper(encoder).training(training).fit(&data, None)
+        } else {
+            Prototypical::paper(encoder).training(training).fit(&data, None)
+        };
+        assert!(matches!(cancelled, Err(fewshot_nn::Error::Core(fewshot_core::Error::Cancelled))));
+        reports.lock().unwrap().windows(2).map(|pair| pair[1] - pair[0]).collect()
+    };
+    Work { name: format!("train {name}"), items: 1, prepare: Box::new(move || Box::new(run)) }
+}

@@ -1,0 +1,46 @@
+//! What a vision transformer needs besides its linear layers, for inference.
+
+use rayon::prelude::*;
+use rten_simd::SimdOp;
+use rten_vecmath::{Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
+
+use super::buffer::{self, Scratch};
+use super::matmul::{matrix, multiply, pack};
+
+pub(crate) fn layer_norm(input: &[f32], scale: &[f32], shift: &[f32], epsilon: f32) -> Vec<f32> {
+    let (width, mut output) = (scale.len(), input.to_vec());
+    output.par_chunks_mut(width).with_min_len(64).for_each(|row| {
+        let mean = Sum::new(row).dispatch() / width as f32;
+        let variance = SumSquareSub::new(row, mean).dispatch() / width as f32;
+        let options = NormalizeOptions {
+            pre_scale_bias: mean,
+            scale: (variance + epsilon).sqrt().recip(),
+            element_scale: Some(scale),
+            bias: 0.0,
+            element_bias: Some(shift),
+        };
+        Normalize::new_mut(row, options).dispatch();
+    });
+    output
+}
+
+/// `softmax(q · kᵀ) · v` for each head, from `[batch, tokens, heads · depth]` to `[batch, heads, tokens, depth]`.
+pub(crate) fn attention([queries, keys, values]: [&[f32]; 3], tokens: usize, heads: usize, depth: usize) -> Vec<f32> {
+    const QUERIES: usize = 66;
+    let (width, mut output) = (heads * depth, buffer::zeros(queries.len()));
+    output.par_chunks_mut(tokens * depth).enumerate().for_each(|(index, output)| {
+        let start = index / heads * tokens * width + index % heads * depth;
+        let keys = pack(matrix(&keys[start..], tokens, depth, width).transposed());
+        let values = pack(matrix(&values[start..], tokens, depth, width));
+        for (piece, output) in output.chunks_mut(QUERIES * depth).enumerate() {
+            let rows = output.len() / depth;
+            let mut scores = Scratch::new(rows * tokens);
+            multiply(&mut scores, matrix(&queries[start + piece * QUERIES * width..], rows, depth, width), &keys);
+            for row in scores.chunks_mut(tokens) {
+                Softmax::new_mut(row).dispatch();
+            }
+            multiply(output, matrix(&scores, rows, tokens, tokens), &values);
+        }
+    });
+    output
+}

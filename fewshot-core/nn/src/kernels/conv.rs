@@ -1,0 +1,158 @@
+//! Convolution and its two gradients, by whichever algorithm suits the layer.
+//!
+//! Weights are `[rows, columns, inputs, outputs]`.
+
+use super::finish::Finish;
+use super::geometry::Geometry;
+use super::matmul::{Packed, matrix, pack};
+use super::winograd::{self, Tile};
+use super::{buffer, patches};
+
+/// How a convolution is turned into matrix products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Algorithm {
+    Patches,
+    Winograd(Tile),
+}
+
+impl Algorithm {
+    /// The quickest for weights that are prepared once and then only read.
+    pub fn for_inference(geometry: &Geometry) -> Self {
+        // Each choice keeps its own copy of the weights, so there is one for single frames and one for batches.
+        let batch = if geometry.batch < 4 { 1 } else { 8 };
+        Self::cheapest(&Geometry { batch, ..*geometry }, &Tile::ALL, 12)
+    }
+
+    /// The quickest for weights that are prepared anew each time.
+    pub fn for_training(geometry: &Geometry) -> Self {
+        // The largest tile rounds too coarsely for gradients.
+        Self::cheapest(geometry, &Tile::ALL[..3], 60)
+    }
+
+    /// Costs are in multiply-adds; `weight_cost` is that of bringing one prepared weight to the processor.
+    fn cheapest(geometry: &Geometry, tiles: &[Tile], weight_cost: usize) -> Self {
+        const TRANSFORM_COST: usize = 20;
+        let Geometry { batch, output, in_channels, out_channels, .. } = *geometry;
+        let weights = in_channels * out_channels;
+        let cost = |algorithm: &Self| match algorithm {
+            Self::Patches => 9 * weights * (geometry.output_pixels() + weight_cost),
+            Self::Winograd(tile) => {
+                let tiles = batch * output[0].div_ceil(tile.side()) * output[1].div_ceil(tile.side());
+                let per_tile = weights + TRANSFORM_COST * (in_channels + out_channels);
+                tile.positions() * (tiles * per_tile + weight_cost * weights)
+            }
+        };
+        let tiles = if winograd::suits(geometry) { tiles } else { &[] };
+        tiles.iter().map(|&tile| Self::Winograd(tile)).chain([Self::Patches]).min_by_key(cost).unwrap_or(Self::Patches)
+    }
+}
+
+/// Weights laid out for one algorithm.
+pub(crate) enum Filter {
+    Patches(Packed),
+    Winograd(Tile, Vec<Packed>),
+}
+
+impl Filter {
+    pub fn new(algorithm: Algorithm, geometry: &Geometry, weights: &[f32]) -> Self {
+        let outputs = geometry.out_channels;
+        match algorithm {
+            Algorithm::Patches => Self::Patches(pack(matrix(weights, geometry.patch_len(), outputs, outputs))),
+            Algorithm::Winograd(tile) => Self::Winograd(tile, winograd::prepare(tile, geometry, weights)),
+        }
+    }
+
+    pub fn convolve(&self, geometry: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
+        let mut output = buffer::zeros(geometry.output_pixels() * geometry.out_channels);
+        match self {
+            Self::Patches(weights) => patches::convolve(geometry, input, weights, finish, &mut output),
+            Self::Winograd(tile, weights) => winograd::convolve(*tile, geometry, input, weights, finish, &mut output),
+        }
+        output
+    }
+}
+
+/// The gradient of the input, which is also the transposed convolution of `gradient`.
+pub(crate) fn input_gradient(algorithm: Algorithm, geometry: &Geometry, weights: &[f32], gradient: &[f32]) -> Vec<f32> {
+    match algorithm {
+        Algorithm::Patches => patches::input_gradient(geometry, weights, gradient),
+        Algorithm::Winograd(_) => {
+            let (geometry, weights) = winograd::reversed(geometry, weights);
+            Filter::new(algorithm, &geometry, &weights).convolve(&geometry, gradient, None)
+        }
+    }
+}
+
+pub(crate) fn weight_gradient(algorithm: Algorithm, geometry: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
+    match algorithm {
+        Algorithm::Patches => patches::weight_gradient(geometry, input, gradient),
+        Algorithm::Winograd(tile) => winograd::weight_gradient(tile, geometry, input, gradient),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{assert_close, noise, seeded};
+
+    /// The output and both gradients, one multiplication at a time.
+    fn naive(g: &Geometry, input: &[f32], weights: &[f32], gradient: &[f32]) -> [Vec<f32>; 3] {
+        let [mut output, mut of_input, mut of_weights] = [gradient, input, weights].map(|like| vec![0.0; like.len()]);
+        for pixel in 0..g.output_pixels() {
+            let (image, y, x) =
+                (pixel / g.output[1] / g.output[0], pixel / g.output[1] % g.output[0], pixel % g.output[1]);
+            for tap in 0..g.kernel[0] * g.kernel[1] {
+                let row = (y * g.stride + tap / g.kernel[1]).wrapping_sub(g.padding[0]);
+                let column = (x * g.stride + tap % g.kernel[1]).wrapping_sub(g.padding[1]);
+                if row >= g.input[0] || column >= g.input[1] {
+                    continue;
+                }
+                for (from, to) in (0..g.in_channels).flat_map(|from| (0..g.out_channels).map(move |to| (from, to))) {
+                    let i = ((image * g.input[0] + row) * g.input[1] + column) * g.in_channels + from;
+                    let (w, o) = ((tap * g.in_channels + from) * g.out_channels + to, pixel * g.out_channels + to);
+                    output[o] += input[i] * weights[w];
+                    of_input[i] += gradient[o] * weights[w];
+                    of_weights[w] += gradient[o] * input[i];
+                }
+            }
+        }
+        [output, of_input, of_weights]
+    }
+
+    fn check(algorithm: Algorithm, mut g: Geometry) {
+        g.input = [0, 1].map(|axis| g.input[axis].max(g.kernel[axis]));
+        g.output = [0, 1].map(|axis| (g.input[axis] + 2 * g.padding[axis] - g.kernel[axis]) / g.stride + 1);
+        let [input, weights, gradient] = [(g.input_shape(), 1), (g.weight_shape(), 2), (g.output_shape(), 3)]
+            .map(|(shape, seed)| noise(&shape, seed));
+        let [output, of_input, of_weights] = naive(&g, &input, &weights, &gradient);
+        assert_close(&Filter::new(algorithm, &g, &weights).convolve(&g, &input, None), &output, 2e-5);
+        assert_close(&input_gradient(algorithm, &g, &weights, &gradient), &of_input, 2e-5);
+        assert_close(&weight_gradient(algorithm, &g, &input, &gradient), &of_weights, 2e-5);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(48))]
+
+        #[test]
+        fn patches_match_the_naive_kernel(
+            batch in 1..4usize, input in [1..24usize, 1..24], kernel in [1..8usize, 1..8], padding in [0..4usize, 0..4],
+            stride in 1..4usize, in_channels in 1..12usize, out_channels in 1..20usize,
+        ) {
+            let padding = [0, 1].map(|axis| padding[axis].min(kernel[axis] - 1));
+            let output = [0, 0];
+            check(Algorithm::Patches, Geometry { batch, input, output, kernel, padding, stride, in_channels, out_channels });
+        }
+
+        #[test]
+        fn every_winograd_tile_matches_the_naive_kernel(
+            tile in 0..4usize, batch in 1..6usize, input in [1..34usize, 1..34], padding in [0..3usize, 0..3],
+            channels in [1..3usize, 1..4],
+        ) {
+            let ([in_channels, out_channels], output, kernel) = (channels.map(|count| 16 * count), [0, 0], [3, 3]);
+            let geometry = Geometry { batch, input, output, kernel, padding, stride: 1, in_channels, out_channels };
+            check(Algorithm::Winograd(Tile::ALL[tile]), geometry);
+        }
+    }
+}

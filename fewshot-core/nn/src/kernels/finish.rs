@@ -1,0 +1,64 @@
+//! What follows a convolution in inference, done while its results are still in the cache.
+
+use rten_simd::SimdUnaryOp;
+
+use super::vectorised;
+
+/// The function applied to each output.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Activation {
+    /// Multiplies negative values by a slope from 0 to 1.
+    Leaky(f32),
+    Gelu,
+}
+
+impl Activation {
+    pub const RELU: Self = Self::Leaky(0.0);
+    pub const NONE: Self = Self::Leaky(1.0);
+}
+
+#[inline(always)]
+pub(super) fn leaky(value: f32, slope: f32) -> f32 {
+    // A NaN must come through, so that a diverged network is noticed.
+    if value < 0.0 { value * slope } else { value }
+}
+
+/// `activation(value · scale + shift + residual)`, with one scale and shift a channel.
+pub(crate) struct Finish<'a> {
+    pub scale: &'a [f32],
+    pub shift: &'a [f32],
+    pub residual: Option<&'a [f32]>,
+    pub activation: Activation,
+}
+
+impl Finish<'_> {
+    /// Finishes whole pixels that start at `offset` in the output.
+    pub fn apply(&self, offset: usize, values: &mut [f32]) {
+        let slope = if let Activation::Leaky(slope) = self.activation { slope } else { 1.0 };
+        let channels = self.scale.len();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, pixel) in values.chunks_exact_mut(channels).enumerate() {
+                    let terms = pixel.iter_mut().zip(self.scale).zip(self.shift);
+                    match self.residual {
+                        Some(residual) => {
+                            for (((value, scale), shift), residual) in terms.zip(&residual[offset + index * channels..])
+                            {
+                                *value = leaky(*value * scale + shift + residual, slope);
+                            }
+                        }
+                        None => {
+                            for ((value, scale), shift) in terms {
+                                *value = leaky(*value * scale + shift, slope);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+        if self.activation == Activation::Gelu {
+            rten_vecmath::Gelu {}.map_mut(values);
+        }
+    }
+}

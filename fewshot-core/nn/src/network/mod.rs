@@ -1,0 +1,256 @@
+//! The encoders. Each is defined once, as stages that serve both training and inference.
+
+mod architecture;
+mod builder;
+mod dinov2;
+mod inception;
+mod layer;
+mod pass;
+mod plain;
+mod resnet;
+
+use std::collections::HashMap;
+
+use candle_core::{DType, Device, Tensor, bail};
+use fewshot_core::ndarray::{Array4, ArrayView4, s};
+use fewshot_core::{Image, Part, Progress, augment};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::embedder::BATCH;
+use crate::{Encoder, Error, Result, Weight, Weights, to_tensor};
+pub use architecture::Architecture;
+use builder::{Builder, Stage};
+use pass::{Pass, Prepared};
+
+/// One of our [`Architecture`]s with its weights.
+///
+/// It takes pixels from 0 to 1 and standardises them as its weights expect. As an [`Encoder`] it gives its last layer,
+/// flattened: `pooled`, unless [`up_to`](Self::up_to) chose another.
+///
+/// | Architecture | Layers |
+/// |---|---|
+/// | Conv4, VGG16 | `block1` (the block's last ReLU), `pool1`, … `pool4` or `pool5`; `pooled` (the mean of each channel) |
+/// | ResNet-18 | `stem`, `layer1` … `layer4`, `pooled` |
+/// | Inception-v3 | `stem`, `Mixed_5b` … `Mixed_7c`, `Mixed_7c.branch_pool.conv`, `pooled` |
+/// | DINOv2-small | `block1` (patch tokens) and `block1.cls` (the class token) … `block12.cls`, each after the final layer norm; `pooled` (the last class token) |
+pub struct Network {
+    config: Config,
+    device: Device,
+    stages: Vec<Stage>,
+    /// How many stages training leaves as they are.
+    frozen: usize,
+    prepared: Prepared,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Config {
+    architecture: Architecture,
+    channels: usize,
+    last_layer: String,
+}
+
+impl Network {
+    pub(crate) const KIND: &str = "network";
+
+    /// Conv4 or VGG16-BN with seeded random weights, for images of 1 or 3 `channels`.
+    pub fn random(architecture: Architecture, channels: usize, seed: u64, device: &Device) -> Result<Self> {
+        if architecture.is_pretrained() {
+            return Err(Error::setting(
+                "encoder",
+                format!("{architecture} starts from pretrained weights, not random ones"),
+            ));
+        }
+        if !matches!(channels, 1 | 3) {
+            return Err(Error::setting("channels", format!("{channels} is neither 1 nor 3")));
+        }
+        let weights = plain::random_weights(architecture, channels, seed, device)?;
+        Self::whole(architecture, channels, weights, device, |reason| Error::setting("encoder", reason))
+    }
+
+    /// A network with its published weights. Training changes only the last block of VGG16 and of ResNet-18, unless
+    /// [`frozen_up_to`](Self::frozen_up_to) says otherwise.
+    pub fn pretrained(
+        architecture: Architecture,
+        weights: &Weights,
+        device: &Device,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let (path, weights) = weights.read(architecture, device, progress)?;
+        let bad = |reason| Error::BadWeights { architecture, path: path.clone(), reason };
+        let network = Self::whole(architecture, 3, weights, device, bad)?;
+        match architecture {
+            Architecture::Vgg16 => network.frozen_up_to("block4"),
+            Architecture::ResNet18 => network.frozen_up_to("layer3"),
+            _ => Ok(network),
+        }
+    }
+
+    /// Builds every stage, and insists that this uses up the weights: a deeper relative has all of ours and more.
+    fn whole(
+        architecture: Architecture,
+        channels: usize,
+        mut weights: HashMap<String, Weight>,
+        device: &Device,
+        bad: impl Fn(String) -> Error,
+    ) -> Result<Self> {
+        let config = Config { architecture, channels, last_layer: "pooled".into() };
+        let network = Self::build(config, device, &mut |name| {
+            weights.remove(name).ok_or_else(|| bad(format!("it lacks `{name}`")))
+        })?;
+        weights.keys().min().map_or(Ok(network), |name| Err(bad(format!("`{name}` has no place in it"))))
+    }
+
+    fn build(config: Config, device: &Device, source: &mut dyn FnMut(&str) -> Result<Weight>) -> Result<Self> {
+        let mut builder = Builder::new(source, &config.last_layer);
+        match config.architecture {
+            Architecture::ResNet18 => resnet::build(&mut builder)?,
+            Architecture::InceptionV3 => inception::build(&mut builder)?,
+            Architecture::Dinov2Small => dinov2::build(&mut builder)?,
+            architecture => plain::build(architecture, &mut builder)?,
+        }
+        let stages = builder.stages;
+        let network = Self { config, device: device.clone(), stages, frozen: 0, prepared: Prepared::default() };
+        network.stage_of(&network.config.last_layer)?;
+        Ok(network)
+    }
+
+    pub(crate) fn load(part: &Part, device: &Device) -> augment::Result<Self> {
+        Self::build(part.config()?, device, &mut |name| Ok(Weight::load(part, name, device)?))
+            .map_err(|error| part.damaged(error))
+    }
+
+    /// Ends the network at a layer, and drops the weights beyond it.
+    pub fn up_to(mut self, layer: &str) -> Result<Self> {
+        self.stages.truncate(self.stage_of(layer)? + 1);
+        self.config.last_layer = layer.into();
+        Ok(self)
+    }
+
+    /// Keeps training from changing the weights up to a layer's block, and lets it change those beyond.
+    pub fn frozen_up_to(mut self, layer: &str) -> Result<Self> {
+        self.frozen = self.stage_of(layer)? + 1;
+        Ok(self)
+    }
+
+    /// Which network this is.
+    pub fn architecture(&self) -> Architecture {
+        self.config.architecture
+    }
+
+    /// The names of the layers, from the input on.
+    pub fn layers(&self) -> Vec<String> {
+        self.stages.iter().flat_map(|stage| stage.layers.clone()).collect()
+    }
+
+    /// For images of one size, each layer's maps as `[image, row, column, channel]`. Layers beyond the last are not run.
+    pub fn feature_maps(&self, images: &[Image], layers: &[impl AsRef<str> + Sync]) -> Result<Vec<Array4<f32>>> {
+        let batch =
+            |images| Ok(self.run(&to_tensor(images, self.channels(), &self.device)?, layers, false)?.into_maps());
+        let batches = images.par_chunks(BATCH).map(batch).collect::<Result<Vec<_>>>()?;
+        let first = batches.first().ok_or_else(|| Error::setting("batch", "it has no images"))?;
+        let join = |layer: usize| {
+            let (_, rows, columns, channels) = first[layer].dims4()?;
+            let mut maps = Array4::zeros((images.len(), rows, columns, channels));
+            for (index, batch) in batches.iter().enumerate() {
+                let (shape, values) = (batch[layer].dims4()?, batch[layer].flatten_all()?.to_vec1()?);
+                let values = ArrayView4::from_shape((shape.0, rows, columns, channels), &values).ok();
+                let values = values.filter(|values| values.dim() == shape);
+                let values = values.ok_or_else(|| Error::setting("batch", "it mixes sizes: resize the images"))?;
+                maps.slice_mut(s![index * BATCH..index * BATCH + shape.0, .., .., ..]).assign(&values);
+            }
+            Ok(maps)
+        };
+        (0..layers.len()).into_par_iter().map(join).collect()
+    }
+
+    /// The multiply-adds that a plain implementation needs to reach a layer from one image. It runs the network once.
+    pub fn multiply_adds(&self, width: usize, height: usize, layer: &str) -> Result<u64> {
+        let image = Tensor::zeros((1, height, width, self.channels()), DType::F32, &self.device)?;
+        Ok(self.run(&image, &[layer], false)?.multiply_adds)
+    }
+
+    fn stage_of(&self, layer: &str) -> Result<usize> {
+        self.stages.iter().position(|stage| stage.layers.iter().any(|name| name == layer)).ok_or_else(|| {
+            Error::setting(
+                "layer",
+                format!("{} has no `{layer}`, only {}", self.architecture(), self.layers().join(", ")),
+            )
+        })
+    }
+
+    fn trains(&self, stage: usize) -> bool {
+        stage >= self.frozen && !matches!(self.architecture(), Architecture::InceptionV3 | Architecture::Dinov2Small)
+    }
+
+    fn run<'a>(&'a self, images: &Tensor, layers: &'a [impl AsRef<str>], training: bool) -> Result<Pass<'a>> {
+        layers.iter().try_for_each(|layer| self.stage_of(layer.as_ref()).map(drop))?;
+        let (_, height, width, _) = images.dims4()?;
+        let mut pass = Pass::new(&self.prepared, [height, width], layers.iter().map(AsRef::as_ref));
+        let mut map = self.standardise(images)?;
+        for (index, stage) in self.stages.iter().enumerate() {
+            if pass.is_done() {
+                break;
+            }
+            pass.training = training && self.trains(index);
+            map = (stage.forward)(&map, &mut pass).map_err(|error| match self.architecture().smallest_size() {
+                least if height.min(width) < least => Error::setting(
+                    "size",
+                    format!("{} needs {least} pixels a side, not {width}×{height}", self.architecture()),
+                ),
+                _ => error.into(),
+            })?;
+            stage.layers.last().inspect(|layer| pass.offer(layer, &map));
+        }
+        Ok(pass)
+    }
+
+    fn standardise(&self, images: &Tensor) -> candle_core::Result<Tensor> {
+        let Some(statistics) = self.architecture().standardisation() else { return Ok(images.clone()) };
+        // candle is slow to broadcast over three channels, and quick over whole rows.
+        let (width, rows) = (images.dim(2)?, images.flatten_from(2)?);
+        let [mean, deviation] = statistics.map(|channels| Tensor::new(channels.repeat(width), &self.device));
+        rows.broadcast_sub(&mean?)?.broadcast_div(&deviation?)?.reshape(images.shape())
+    }
+}
+
+impl Encoder for Network {
+    fn forward(&self, images: &Tensor, training: bool) -> candle_core::Result<Tensor> {
+        match self.run(images, &[&self.config.last_layer], training) {
+            Ok(pass) => pass.into_maps()[0].flatten_from(1),
+            Err(Error::Tensor(error)) => Err(error),
+            Err(error) => bail!("{error}"),
+        }
+    }
+
+    fn weights(&self) -> Vec<Weight> {
+        let of_stage = |(index, stage): (usize, &Stage)| {
+            let trains = self.trains(index);
+            stage
+                .weights
+                .clone()
+                .into_iter()
+                .map(move |weight| Weight { trainable: weight.trainable && trains, ..weight })
+        };
+        self.stages.iter().enumerate().flat_map(of_stage).collect()
+    }
+
+    fn weights_changed(&self) {
+        self.weights()
+            .iter()
+            .filter(|weight| weight.trainable)
+            .for_each(|weight| self.prepared.forget(weight.value.id()));
+    }
+
+    fn channels(&self) -> usize {
+        self.config.channels
+    }
+
+    fn device(&self) -> Device {
+        self.device.clone()
+    }
+
+    fn to_part(&self) -> fewshot_core::Result<Part> {
+        Ok(Weight::save(&self.weights(), Part::new(Self::KIND, &self.config)?)?)
+    }
+}

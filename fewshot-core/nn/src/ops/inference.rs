@@ -1,0 +1,88 @@
+//! Operations that record no gradient, and so can prepare their weights once and fuse what follows.
+
+use candle_core::{Result, Tensor, bail};
+
+use super::bridge::{tensor, with_values};
+use super::portable;
+use crate::kernels::attention as kernel;
+use crate::kernels::conv::{Algorithm, Filter};
+use crate::kernels::finish::{Activation, Finish};
+use crate::kernels::geometry::Geometry;
+
+/// `activation(conv(input) · scale + shift + residual)`, with weights laid out for the device.
+pub(crate) struct PreparedConv {
+    weights: Tensor,
+    /// On the CPU only.
+    filter: Option<Filter>,
+    affine: Tensor,
+}
+
+impl PreparedConv {
+    pub fn new(algorithm: Algorithm, geometry: &Geometry, weights: &Tensor, affine: &Tensor) -> Result<Self> {
+        if affine.dims() != [2, geometry.out_channels] {
+            bail!("scales and shifts of shape {:?} do not fit weights of shape {:?}", affine.dims(), weights.dims())
+        }
+        let filter = || with_values([weights], |[weights]| Filter::new(algorithm, geometry, weights));
+        let filter = weights.device().is_cpu().then(filter).transpose()?;
+        Ok(Self { weights: weights.detach(), filter, affine: affine.detach() })
+    }
+
+    pub fn apply(
+        &self,
+        geometry: &Geometry,
+        input: &Tensor,
+        residual: Option<&Tensor>,
+        activation: Activation,
+    ) -> Result<Tensor> {
+        if let Some(residual) = residual.filter(|residual| residual.dims() != geometry.output_shape()) {
+            bail!("a residual of shape {:?} does not fit a map of shape {:?}", residual.dims(), geometry.output_shape())
+        }
+        let Some(filter) = &self.filter else {
+            return portable::finish(
+                &portable::conv(input, &self.weights, geometry)?,
+                &self.affine,
+                residual,
+                activation,
+            );
+        };
+        let output = with_values([input, &self.affine, residual.unwrap_or(input)], |[input, affine, added]| {
+            let (scale, shift) = affine.split_at(geometry.out_channels);
+            filter.convolve(
+                geometry,
+                input,
+                Some(&Finish { scale, shift, residual: residual.map(|_| added), activation }),
+            )
+        })?;
+        tensor(output, geometry.output_shape())
+    }
+}
+
+/// Normalises each token of `[batch, 1, tokens, width]`.
+pub(crate) fn layer_norm(input: &Tensor, scale: &Tensor, shift: &Tensor, epsilon: f32) -> Result<Tensor> {
+    let shape: [usize; 4] = input.dims4()?.into();
+    if scale.dims() != &shape[3..] || shift.dims() != &shape[3..] {
+        bail!("a layer norm of shapes {:?} and {:?} does not fit tokens of shape {shape:?}", scale.dims(), shift.dims())
+    }
+    if !input.device().is_cpu() {
+        return candle_nn::ops::layer_norm_slow(input, &scale.detach(), &shift.detach(), epsilon);
+    }
+    tensor(
+        with_values([input, scale, shift], |[input, scale, shift]| kernel::layer_norm(input, scale, shift, epsilon))?,
+        shape,
+    )
+}
+
+/// Self-attention over `[batch, 1, tokens, width]`. The queries are already scaled.
+pub(crate) fn attention(parts: [&Tensor; 3], heads: usize) -> Result<Tensor> {
+    let (batch, _, tokens, width) = parts[0].dims4()?;
+    if parts.iter().any(|part| part.dims() != [batch, 1, tokens, width]) || !width.is_multiple_of(heads) {
+        bail!("{heads} heads do not fit queries, keys and values of shapes {:?}", parts.map(Tensor::dims))
+    }
+    let by_head = if parts[0].device().is_cpu() {
+        let output = with_values(parts, |parts| kernel::attention(parts, tokens, heads, width / heads))?;
+        tensor(output, [batch, heads, tokens, width / heads])?
+    } else {
+        portable::attention(parts, heads)?
+    };
+    by_head.transpose(1, 2)?.reshape((batch, 1, tokens, width))
+}
