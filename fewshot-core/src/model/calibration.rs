@@ -2,26 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{ArrayView1, ArrayView2};
 use serde::{Deserialize, Serialize};
 
-use super::head::scores_checked;
+use super::Gallery;
+use super::held_out::{HeldOut, Trial};
 use super::support::count;
-use super::{Gallery, Head, Support};
-use crate::{Progress, Result};
 
-/// The most images scored in each fold, so that a head that keeps every image does not take quadratic time.
-const MOST_HELD_OUT: usize = 2000;
 /// An image is a suspect when another class is this many times as probable as its own.
 const SUSPECT_ODDS: f32 = 10.0;
 
-/// How a model's head does on training images that it was not fitted on.
+/// How a model's head does on images that it was not fitted on: a validation set, or else held-out training images.
 ///
-/// The embedder has seen every image. If it was trained on them, or chosen from many, the figures are optimistic.
+/// When a learner chose its settings on the same training images, the figures are a little optimistic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CrossValidation {
-    /// The mean recall over the classes that could be held out; none when each class has one image.
+    /// The mean recall over the classes that could be held out. None when each class has one image, or when a
+    /// network was trained on the images and there is no validation set.
     pub balanced_accuracy: Option<f32>,
     /// Its 95% Wilson interval, counting each group once.
     pub interval: Option<(f32, f32)>,
@@ -35,7 +33,7 @@ pub struct CrossValidation {
     pub suspects: Vec<Suspect>,
 }
 
-/// A training image that the others place firmly in another class.
+/// An image that the training images place firmly in another class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Suspect {
@@ -49,36 +47,6 @@ pub struct Suspect {
     pub confidence: f32,
 }
 
-/// Each held-out image with the scores of the head that did not see it.
-pub(super) struct HeldOut {
-    pub(super) images: Vec<usize>,
-    pub(super) scores: Array2<f32>,
-}
-
-impl HeldOut {
-    pub(super) fn new(head: &dyn Head, support: &Support, gallery: &Gallery, progress: &Progress) -> Result<Self> {
-        let classes = support.classes().len();
-        let mut all = Self { images: Vec::new(), scores: Array2::zeros((0, classes)) };
-        let splits: Vec<_> = gallery.folds().splits().collect();
-        for (done, (kept, held_out)) in splits.iter().enumerate() {
-            progress.report("cross-validating", done, splits.len())?;
-            let held_out = thin(held_out, MOST_HELD_OUT);
-            let features = support.features().select(Axis(0), &held_out);
-            let scores = scores_checked(&*head.refit(&support.select(kept)?)?, features.view(), classes)?;
-            all.scores.append(Axis(0), scores.view()).expect("one column a class");
-            all.images.extend(held_out);
-        }
-        progress.report("cross-validating", splits.len(), splits.len())?;
-        Ok(all)
-    }
-}
-
-/// At most `most` of the items, evenly spaced.
-pub(super) fn thin(items: &[usize], most: usize) -> Vec<usize> {
-    let kept = items.len().min(most);
-    (0..kept).map(|position| items[position * items.len() / kept]).collect()
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Calibration {
     /// What scores are multiplied by before the softmax: one over the temperature.
@@ -88,14 +56,14 @@ pub(super) struct Calibration {
 
 impl Calibration {
     pub(super) fn new(held_out: &HeldOut, gallery: &Gallery) -> Self {
-        let (classes, examples, folds) = (gallery.classes(), gallery.examples(), gallery.folds());
-        let labels: Vec<usize> = held_out.images.iter().map(|&image| examples[image].label).collect();
+        let (classes, folds) = (gallery.classes(), gallery.folds());
+        let labels: Vec<usize> = held_out.trials.iter().map(|trial| trial.label).collect();
         let scale = calibrate(held_out.scores.view(), &labels).0;
 
         let (mut hits, mut suspects) = (Vec::new(), Vec::new());
         let mut groups = vec![BTreeSet::new(); classes.len()];
-        for ((scores, &image), &label) in held_out.scores.outer_iter().zip(&held_out.images).zip(&labels) {
-            groups[label].insert(folds.group[image]);
+        for (scores, &Trial { ref id, label, group }) in held_out.scores.outer_iter().zip(&held_out.trials) {
+            groups[label].insert(group);
             let probabilities = softmax(scores, scale);
             let best = super::distance::smallest(scores.iter().map(|score| -score), 1)[0];
             let confidence = probabilities[best] as f32;
@@ -103,7 +71,7 @@ impl Calibration {
                 hits.push(label);
             } else if confidence > 0.5 && confidence > SUSPECT_ODDS * probabilities[label] as f32 {
                 let (class, looks_like) = (classes[label].clone(), classes[best].clone());
-                suspects.push(Suspect { id: examples[image].id.clone(), class, looks_like, confidence });
+                suspects.push(Suspect { id: id.clone(), class, looks_like, confidence });
             }
         }
         suspects.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use ndarray::{Axis, concatenate};
 
-use super::calibration::thin;
 use super::fit::checked_rate;
 use super::gallery::read_examples;
-use super::{BATCH, Example, Gallery, Model, ModelError, support};
+use super::held_out::{Trial, Validation, thin};
+use super::{BATCH, Example, Folds, Gallery, Model, ModelError, support};
 use crate::augment::Intake;
 use crate::data::{class_name, natural_key};
-use crate::{Classifier, Dataset, Error, Progress, Result, Transform, read_images};
+use crate::{Classifier, Dataset, Error, Progress, Result, Subset, Transform, embed_all, labels, read_images};
 
-/// The most frames of a new camera that novelty is fitted on.
-const MOST_CAMERA_FRAMES: usize = 1000;
+/// The most images of a validation set, or of a new camera, that are used.
+const MOST_FRAMES: usize = 1000;
 
 impl Model {
     /// The model with every image of `images` added to a class, which may be new. Their own labels are ignored.
@@ -28,7 +28,7 @@ impl Model {
         }
         let class = &class_name(class);
         let (mut classes, mut examples) = (self.classes().to_vec(), self.examples().to_vec());
-        let label = classes.iter().position(|known| class_name(known) == *class).unwrap_or_else(|| {
+        let label = self.label_of(class).unwrap_or_else(|_| {
             let label =
                 classes.iter().position(|known| natural_key(known) > natural_key(class)).unwrap_or(classes.len());
             classes.insert(label, class.into());
@@ -53,10 +53,7 @@ impl Model {
 
     /// The model without a class and its images. At least two classes must remain.
     pub fn remove(&self, class: &str) -> Result<Self> {
-        let mut classes = self.classes().to_vec();
-        let Some(label) = classes.iter().position(|known| class_name(known) == class_name(class)) else {
-            return Err(ModelError::UnknownClass { class: class.into(), known: classes }.into());
-        };
+        let (mut classes, label) = (self.classes().to_vec(), self.label_of(class)?);
         classes.remove(label);
         let kept: Vec<usize> = (0..self.examples().len()).filter(|&i| self.examples()[i].label != label).collect();
         let relabel = |example: &Example| Example {
@@ -65,6 +62,23 @@ impl Model {
         };
         let gallery = Gallery::new(classes, kept.iter().map(|&image| relabel(&self.examples()[image])).collect());
         self.rebuild(gallery, support::select(self.support.all(), &kept), &Progress::default())
+    }
+
+    /// The model with its confidence, novelty and estimate of accuracy taken from a validation set, now and after
+    /// any later change. Classes are matched by name, and the set may lack some. The head is not fitted on it.
+    pub fn validate(&self, validation: &dyn Dataset, progress: &Progress) -> Result<Self> {
+        if validation.is_empty() {
+            return Err(Error::Setting { name: "validation set", reason: "it has no images".into() });
+        }
+        let images = Subset::new(validation, thin(&(0..validation.len()).collect::<Vec<_>>(), MOST_FRAMES))?;
+        let ours = |(index, label): (usize, usize)| Ok((index, self.label_of(&images.classes()[label])?));
+        let labelled: Vec<_> = labels(&images)?.into_iter().enumerate().map(ours).collect::<Result<_>>()?;
+        let examples = read_examples(&images, &labelled, self.intake(), |image| self.prepare(image), progress)?;
+        let groups = Folds::new(&examples, self.classes().len()).group;
+        let trial = |(Example { id, label, .. }, group)| Trial { id, label, group };
+        let trials = examples.into_iter().zip(groups).map(trial).collect();
+        let validation = Some(Arc::new(Validation { trials, features: embed_all(self, &images, progress)? }));
+        Self { validation, ..self.clone() }.rebuild((*self.gallery).clone(), self.support.all().to_owned(), progress)
     }
 
     /// The model with another share of known frames that may be called unknown.
@@ -103,7 +117,7 @@ impl Model {
         if frames.is_empty() {
             return Err(Error::Setting { name: "frames", reason: "novelty cannot be fitted on none".into() });
         }
-        let indices = thin(&(0..frames.len()).collect::<Vec<_>>(), MOST_CAMERA_FRAMES);
+        let indices = thin(&(0..frames.len()).collect::<Vec<_>>(), MOST_FRAMES);
         let (mut novelties, mut looks) = (Vec::new(), Vec::new());
         for batch in indices.chunks(BATCH) {
             let (prepared, seen) = self.recipe.observe(&read_images(frames, batch)?)?;
@@ -119,6 +133,11 @@ impl Model {
         let mut model = self.clone();
         model.novelty.move_to_camera(novelties, &looks);
         Ok(model)
+    }
+
+    fn label_of(&self, class: &str) -> Result<usize> {
+        let label = self.classes().iter().position(|known| class_name(known) == class_name(class));
+        Ok(label.ok_or_else(|| ModelError::UnknownClass { class: class.into(), known: self.classes().to_vec() })?)
     }
 
     fn extend(
@@ -145,7 +164,8 @@ impl Model {
     }
 
     fn rebuild(&self, gallery: Gallery, features: ndarray::Array3<f32>, progress: &Progress) -> Result<Self> {
-        let mut model = Self::assemble(self.recipe.clone(), &*self.head, gallery, features, progress)?;
+        let validation = self.validation.as_ref().and_then(|set| set.relabel(self.classes(), gallery.classes()));
+        let mut model = Self::assemble(self.recipe.clone(), &*self.head, gallery, features, validation, progress)?;
         model.novelty.camera = self.novelty.camera.clone();
         Ok(model)
     }

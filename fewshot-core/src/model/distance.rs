@@ -9,12 +9,22 @@ const BLOCK: usize = 16;
 
 /// Squared Euclidean distances, queries × rows.
 pub(super) fn squared(queries: ArrayView2<f32>, rows: ArrayView2<f32>) -> Array2<f32> {
-    pairwise(queries, rows, |a, b| sum(a, b, a, |a, b, _| (a - b) * (a - b)))
+    pairwise(queries, rows, 0..rows.nrows(), squared_distance)
+}
+
+/// The Euclidean distance from each query to the nearest of the chosen rows.
+pub(super) fn nearest(queries: ArrayView2<f32>, rows: ArrayView2<f32>, chosen: &[usize]) -> Vec<f32> {
+    let squared = pairwise(queries, rows, chosen.iter().copied(), squared_distance);
+    squared.outer_iter().map(|squared| squared.fold(f32::MAX, |a, &b| a.min(b)).sqrt()).collect()
 }
 
 /// Σ weights·|a − b|, queries × rows.
 pub(super) fn weighted_l1(queries: ArrayView2<f32>, rows: ArrayView2<f32>, weights: &[f32]) -> Array2<f32> {
-    pairwise(queries, rows, |a, b| sum(a, b, weights, |a, b, weight| weight * (a - b).abs()))
+    pairwise(queries, rows, 0..rows.nrows(), |a, b| sum(a, b, weights, |a, b, weight| weight * (a - b).abs()))
+}
+
+fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
+    sum(a, b, a, |a, b, _| (a - b) * (a - b))
 }
 
 pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -36,15 +46,16 @@ pub(super) fn smallest(values: impl IntoIterator<Item = f32>, count: usize) -> V
 fn pairwise(
     queries: ArrayView2<f32>,
     rows: ArrayView2<f32>,
+    chosen: impl Iterator<Item = usize>,
     measure: impl Fn(&[f32], &[f32]) -> f32 + Sync,
 ) -> Array2<f32> {
     let (queries, rows) = (queries.as_standard_layout(), rows.as_standard_layout());
-    let mut distances = Array2::zeros((queries.nrows(), rows.nrows()));
-    let blocks = distances.axis_chunks_iter_mut(Axis(1), BLOCK).zip(rows.axis_chunks_iter(Axis(0), BLOCK));
-    blocks.collect::<Vec<_>>().into_par_iter().for_each(|(mut distances, rows)| {
+    let rows: Vec<&[f32]> = chosen.map(|row| rows.row(row).to_slice().expect("standard layout")).collect();
+    let mut distances = Array2::zeros((queries.nrows(), rows.len()));
+    let blocks: Vec<_> = distances.axis_chunks_iter_mut(Axis(1), BLOCK).zip(rows.chunks(BLOCK)).collect();
+    blocks.into_par_iter().for_each(|(mut distances, rows)| {
         for ((query, row), distance) in distances.indexed_iter_mut() {
-            let (query, row) = (queries.row(query).to_slice(), rows.row(row).to_slice());
-            *distance = measure(query.expect("standard layout"), row.expect("standard layout"));
+            *distance = measure(queries.row(query).to_slice().expect("standard layout"), rows[row]);
         }
     });
     distances

@@ -3,8 +3,9 @@ use std::sync::Arc;
 use ndarray::{Array3, s};
 use rayon::prelude::*;
 
-use super::calibration::{Calibration, HeldOut};
+use super::calibration::Calibration;
 use super::error::check;
+use super::held_out::{HeldOut, Validation};
 use super::novelty::Novelty;
 use super::support::{check_classes, embed_checked};
 use super::{BATCH, Gallery, Head, History, Model, ModelError, Recipe, Support};
@@ -66,14 +67,21 @@ impl Model {
         head: &dyn Head,
         gallery: Gallery,
         features: Array3<f32>,
+        validation: Option<Validation>,
         progress: &Progress,
     ) -> Result<Self> {
         let support = Support::with_views(gallery.classes().to_vec(), features, gallery.labels())?;
         let head = head.refit(&support)?;
-        let held_out = HeldOut::new(&*head, &support, &gallery, progress)?;
+        let held_out = match &validation {
+            Some(validation) => HeldOut::validated(&*head, &support, validation)?,
+            // A network that was trained on these images knows them, whichever the head leaves out.
+            None if !recipe.history.epochs.is_empty() => HeldOut::none(&support),
+            None => HeldOut::by_folds(&*head, &support, &gallery, progress)?,
+        };
         let calibration = Calibration::new(&held_out, &gallery);
         let novelty = Novelty::new(&support, &gallery, &held_out);
-        Ok(Self { recipe, support: Arc::new(support), gallery: Arc::new(gallery), head, calibration, novelty })
+        let (support, gallery, validation) = (Arc::new(support), Arc::new(gallery), validation.map(Arc::new));
+        Ok(Self { recipe, support, gallery, validation, head, calibration, novelty })
     }
 }
 
@@ -102,7 +110,8 @@ impl ModelParams {
         self
     }
 
-    /// The embedder's training curves.
+    /// The embedder's training curves. With any epochs, the embedder is taken to know the training images: they are
+    /// not held out, confidence is the head's own, and novelty is lenient, until [`Model::validate`] is called.
     pub fn history(mut self, history: History) -> Self {
         self.history = history;
         self
@@ -121,7 +130,7 @@ impl ModelParams {
         let recipe = self.recipe(intake)?;
         let gallery = Gallery::read(data, &recipe.intake, &self.progress)?;
         let features = recipe.embed_views(data, &(0..data.len()).collect::<Vec<_>>(), None, &self.progress)?;
-        Model::assemble(recipe, &*self.head, gallery, features, &self.progress)
+        Model::assemble(recipe, &*self.head, gallery, features, None, &self.progress)
     }
 
     /// As [`fit`](Self::fit), for a learner that has the features already, as views × images × dimensions.
@@ -131,7 +140,7 @@ impl ModelParams {
         let expected = [self.views.len() + 1, gallery.examples().len(), features.dim().2];
         check("the support features", features.view(), &expected)?;
         let recipe = self.recipe(self.intake.clone().unwrap_or_default())?;
-        Model::assemble(recipe, &*self.head, gallery, features, &self.progress)
+        Model::assemble(recipe, &*self.head, gallery, features, None, &self.progress)
     }
 
     fn recipe(&self, intake: Intake) -> Result<Recipe> {

@@ -19,7 +19,7 @@ const RUN: usize = 512;
 /// also a block of time. A class that is all one group is cut into blocks anyway, and one image is never held out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Folds {
-    pub(super) fold: Vec<Option<usize>>,
+    fold: Vec<Option<usize>>,
     pub(super) group: Vec<usize>,
     pub(super) single_group_classes: Vec<usize>,
 }

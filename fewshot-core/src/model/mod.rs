@@ -11,6 +11,7 @@ mod fit;
 mod folds;
 mod gallery;
 mod head;
+mod held_out;
 mod history;
 mod knn;
 mod novelty;
@@ -33,12 +34,13 @@ pub use head::Head;
 pub use history::{Epoch, History};
 pub use knn::Knn;
 pub use prototypes::Prototypes;
-pub use support::Support;
+pub use support::{Support, spread_over_classes};
 
 use crate::augment::Intake;
 use crate::data::BATCH;
 use crate::{Classifier, Embedder, Image, Prediction, Registry, Result, Transform};
 use calibration::Calibration;
+use held_out::Validation;
 use novelty::{Look, Novelty};
 
 /// Adds the loaders for this crate's heads, and for every transform in [`augment`](crate::augment).
@@ -83,6 +85,7 @@ pub struct Model {
     recipe: Recipe,
     support: Arc<Support>,
     gallery: Arc<Gallery>,
+    validation: Option<Arc<Validation>>,
     head: Arc<dyn Head>,
     calibration: Calibration,
     novelty: Novelty,
@@ -153,7 +156,7 @@ impl Model {
         &self.recipe.description
     }
 
-    /// How the head does on held-out training images.
+    /// How the head does on images that it was not fitted on.
     pub fn cross_validation(&self) -> &CrossValidation {
         &self.calibration.cross_validation
     }

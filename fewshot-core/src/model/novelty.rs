@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use ndarray::{Array1, ArrayView2, Axis, aview1};
+use ndarray::{Array1, ArrayView2, aview1, s};
 use serde::{Deserialize, Serialize};
 
-use super::calibration::{HeldOut, highest, thin};
-use super::{BATCH, Gallery, Support, distance};
+use super::calibration::highest;
+use super::held_out::HeldOut;
+use super::{Gallery, Support, distance};
 use crate::Image;
 use crate::augment::Pixels;
 
-/// The most held-out images whose distance to the rest is measured, which keeps the time linear.
-const MOST_MEASURED: usize = 1000;
 /// The cells a side over which contrast is measured, and the samples a side in each. Averaging removes sensor noise.
 const CELLS: usize = 16;
 const SAMPLES: usize = 4;
@@ -31,7 +30,13 @@ impl Look {
         let sample = |index: usize| match prepared.pixels() {
             Pixels::U8(samples) => f32::from(samples[index]) / 255.0,
             Pixels::U16(samples) => f32::from(samples[index]) / 65535.0,
-            Pixels::F32(samples) => samples[index].max(0.0).min(1.0),
+            Pixels::F32(samples) => {
+                if samples[index] > 0.0 {
+                    samples[index].min(1.0)
+                } else {
+                    0.0
+                }
+            }
         };
         let side = CELLS * SAMPLES;
         let mut cells = Array1::<f32>::zeros(CELLS * CELLS);
@@ -105,18 +110,13 @@ pub(super) struct Novelty {
 
 impl Novelty {
     pub(super) fn new(support: &Support, gallery: &Gallery, held_out: &HeldOut) -> Self {
-        let rows = thin(&(0..held_out.images.len()).collect::<Vec<_>>(), MOST_MEASURED);
-        let best_scores: Vec<f32> = rows.iter().map(|&row| highest(held_out.scores.row(row))).collect();
-        let folds = gallery.folds();
-        let mut images: Vec<usize> = rows.iter().map(|&row| held_out.images[row]).collect();
-        let distances = if images.is_empty() {
-            // With one image a class, all that is known is how far apart the classes are.
-            images = thin(&(0..support.labels().len()).collect::<Vec<_>>(), MOST_MEASURED);
-            nearest_kept(support, &images, |image, other| image != other)
+        let best_scores: Vec<f32> = held_out.scores.outer_iter().map(highest).collect();
+        let (distances, groups) = if held_out.trials.is_empty() {
+            // With nothing held out, all that is known is how far apart the classes are.
+            (distances_between_classes(support), support.classes().len())
         } else {
-            nearest_kept(support, &images, |image, other| folds.fold[image] != folds.fold[other])
+            (held_out.distances.clone(), held_out.trials.iter().map(|trial| trial.group).collect::<HashSet<_>>().len())
         };
-        let groups = images.iter().map(|&image| folds.group[image]).collect::<HashSet<_>>().len();
         // Identical training images give no scale; the floors keep rounding from reading as novelty.
         let rounding = 1e-4 * support.features().fold(1e-6f32, |largest, value| largest.max(value.abs()));
         let mut distance = Typical::new(&distances);
@@ -139,12 +139,11 @@ impl Novelty {
     }
 
     pub(super) fn measure(&self, support: &Support, features: ArrayView2<f32>, scores: ArrayView2<f32>) -> Vec<f32> {
-        let squared = distance::squared(features, support.rows());
-        let nearest = squared.fold_axis(Axis(1), f32::MAX, |a, &b| a.min(b));
-        nearest
-            .iter()
+        let distances = distance::nearest(features, support.rows(), &support.representatives());
+        distances
+            .into_iter()
             .zip(scores.outer_iter())
-            .map(|(squared, scores)| self.of(squared.sqrt(), highest(scores)))
+            .map(|(nearest, scores)| self.of(nearest, highest(scores)))
             .collect()
     }
 
@@ -189,15 +188,13 @@ impl Novelty {
     }
 }
 
-/// The distance from each of `images` to the nearest view of the images that `is_kept` for it.
-fn nearest_kept(support: &Support, images: &[usize], is_kept: impl Fn(usize, usize) -> bool) -> Vec<f32> {
-    let mut nearest = Vec::new();
-    for batch in images.chunks(BATCH) {
-        let squared = distance::squared(support.features().select(Axis(0), batch).view(), support.rows());
-        for (&image, squared) in batch.iter().zip(squared.outer_iter()) {
-            let kept = squared.iter().enumerate().filter(|(row, _)| is_kept(image, row % support.labels().len()));
-            nearest.push(kept.fold(f32::MAX, |a, (_, &b)| a.min(b)).sqrt());
-        }
-    }
-    nearest
+/// For each class, the distance from its first image to the nearest image of another.
+fn distances_between_classes(support: &Support) -> Vec<f32> {
+    let (labels, rows) = (support.labels(), support.representatives());
+    let of_class = |class| {
+        let first = labels.iter().position(|&label| label == class).expect("no class is empty");
+        let others: Vec<usize> = rows.iter().copied().filter(|row| labels[row % labels.len()] != class).collect();
+        distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)
+    };
+    (0..support.classes().len()).flat_map(of_class).collect()
 }

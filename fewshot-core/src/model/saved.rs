@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
 use super::fit::checked_rate;
+use super::head::matrix;
+use super::held_out::{Trial, Validation};
 use super::novelty::{Look, Novelty};
 use super::{Example, Gallery, History, Model, Recipe, Support, file};
 use crate::augment::{self, Intake, Pixels};
@@ -19,6 +21,8 @@ struct Config {
     description: String,
     classes: Vec<String>,
     images: Vec<SavedExample>,
+    #[serde(default)]
+    validation: Vec<Trial>,
     false_alarm_rate: f32,
     calibration: Calibration,
     novelty: Novelty,
@@ -45,6 +49,7 @@ impl Model {
             description: recipe.description.clone(),
             classes: self.classes().to_vec(),
             images: self.examples().iter().map(example).collect(),
+            validation: self.validation.iter().flat_map(|set| set.trials.clone()).collect(),
             false_alarm_rate: recipe.false_alarm_rate,
             calibration: self.calibration.clone(),
             novelty: self.novelty.clone(),
@@ -56,13 +61,16 @@ impl Model {
             })
         };
         let features = self.support.all();
-        let model = Part::new("model", &config)?
+        let mut model = Part::new("model", &config)?
             .with_tensor("support", features.shape(), features.iter().copied().collect())
             .with_child(recipe.intake.to_part()?)
             .with_child(list(&recipe.corrections)?)
             .with_child(list(&recipe.views)?)
             .with_child(recipe.embedder.to_part()?)
             .with_child(self.head.to_part()?);
+        if let Some(Validation { features, .. }) = self.validation.as_deref() {
+            model = model.with_tensor("validation", features.shape(), features.iter().copied().collect());
+        }
         file::write(path.as_ref(), &model, &thumbnails)
     }
 
@@ -95,7 +103,16 @@ impl Model {
     }
 
     fn from_part(mut part: Part, mut thumbnails: &[u8], registry: &Registry) -> Result<Self> {
-        let Config { description, classes, images, false_alarm_rate, calibration, novelty, history } = part.config()?;
+        let Config {
+            description,
+            classes,
+            images,
+            validation: trials,
+            false_alarm_rate,
+            calibration,
+            novelty,
+            history,
+        } = part.config()?;
         let example = |(id, label, group, shape, look): SavedExample| {
             let [width, height, channels] = shape.map(usize::from);
             let samples = thumbnails.split_off(..width * height * channels).unwrap_or_default();
@@ -122,6 +139,15 @@ impl Model {
         });
         let features = features.ok_or_else(|| part.damaged("its support features do not fit its images and views"))?;
         let support = Arc::new(Support::with_views(classes, features, gallery.labels())?);
-        Ok(Self { recipe, support, gallery: Arc::new(gallery), head, calibration, novelty })
+        let mut validation = None;
+        if !trials.is_empty() {
+            let features = matrix(&part, "validation")?;
+            let labels_fit = trials.iter().all(|trial| trial.label < support.classes().len());
+            if !labels_fit || features.dim() != (trials.len(), support.dimensions()) {
+                return Err(part.damaged("its validation set does not fit its classes and features").into());
+            }
+            validation = Some(Arc::new(Validation { trials, features }));
+        }
+        Ok(Self { recipe, support, gallery: Arc::new(gallery), validation, head, calibration, novelty })
     }
 }

@@ -1,7 +1,12 @@
+use std::collections::BTreeMap;
+
 use ndarray::{Array2, Array3, ArrayView2, ArrayView3, Axis};
 
 use super::error::check;
+use super::held_out::thin;
 use crate::{Embedder, Error, Image, Result};
+
+const REPRESENTATIVES: usize = 1024;
 
 /// Labelled features for a [`Head`](super::Head) to fit: at least two classes, each with at least one image.
 ///
@@ -70,15 +75,31 @@ impl Support {
         (0..self.views()).flat_map(|_| self.labels.iter().copied())
     }
 
+    /// The rows that novelty is measured against: few enough that a frame's cost does not grow with the set.
+    pub(super) fn representatives(&self) -> Vec<usize> {
+        spread_over_classes(self.row_labels(), (REPRESENTATIVES / self.classes.len()).max(20))
+    }
+
     pub(super) fn all(&self) -> ArrayView3<'_, f32> {
         self.features.view()
     }
 
-    /// The support set of these images alone.
-    pub(super) fn select(&self, images: &[usize]) -> Result<Self> {
+    /// The support set of these images alone. Every class must keep one.
+    ///
+    /// # Panics
+    ///
+    /// If a position is past the last image.
+    pub fn select(&self, images: &[usize]) -> Result<Self> {
         let labels = images.iter().map(|&image| self.labels[image]).collect();
         Self::with_views(self.classes.clone(), select(self.all(), images), labels)
     }
+}
+
+/// The positions of up to `per_class` labels of each class, evenly spaced within it, class by class.
+pub fn spread_over_classes(labels: impl IntoIterator<Item = usize>, per_class: usize) -> Vec<usize> {
+    let mut members = BTreeMap::<_, Vec<_>>::new();
+    labels.into_iter().enumerate().for_each(|(position, label)| members.entry(label).or_default().push(position));
+    members.values().flat_map(|positions| thin(positions, per_class)).collect()
 }
 
 /// Copies images row by row, which is quicker than `select` along a middle axis and keeps the standard layout.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use fewshot_core::augment::{HorizontalFlip, Invert};
-use fewshot_core::{Classifier, Error, Memory, Model, ModelError, Progress, Prototypes, Transform};
+use fewshot_core::{Classifier, Epoch, Error, History, Memory, Model, ModelError, Progress, Prototypes, Transform};
 
 use super::*;
 
@@ -29,6 +29,27 @@ fn added_images_get_the_same_views() {
     let model = model.add("c", &Memory::unlabelled([frame(2, 0)]), &Progress::default()).unwrap();
     let flipped = HorizontalFlip::new(1.0).apply(&frame(2, 0), 0).unwrap();
     assert_eq!(model.support().rows().row(9), model.embed(&[flipped]).unwrap().row(0));
+}
+
+#[test]
+fn a_trained_embedder_is_judged_on_a_validation_set_alone() {
+    let epoch = Epoch { train_loss: 0.1, train_accuracy: 1.0, validation_loss: None, validation_accuracy: None };
+    let params = Model::params(Arc::new(Cells), Prototypes::squared());
+    let model = params.history(History { epochs: vec![epoch], best_epoch: None }).fit(&set(&[9, 9, 9])).unwrap();
+    assert_eq!(model.cross_validation().balanced_accuracy, None);
+    assert_eq!(unknown_share(&model, &frames(0, 50..99)), 0.0);
+
+    // Class `a` is missing, and a quarter of `c` is wrong.
+    let images = (0..40).map(|n| (frame(if n % 8 == 1 { 0 } else { 1 + n % 2 }, 100 + n as u64), CLASSES[1 + n % 2]));
+    let validated = model.validate(&Memory::new(images), &Progress::default()).unwrap();
+    assert_eq!(validated.cross_validation().balanced_accuracy, Some(0.875));
+
+    let folder = tempfile::tempdir().unwrap();
+    validated.save(folder.path().join("m")).unwrap();
+    let changed = Model::load(folder.path().join("m"), &registry()).unwrap().remove("b").unwrap();
+    assert_eq!((changed.cross_validation().balanced_accuracy, changed.cross_validation().images), (Some(0.75), 20));
+    let unknown = changed.validate(&set(&[1, 1]), &Progress::default());
+    assert!(matches!(unknown, Err(Error::Model(ModelError::UnknownClass { class, .. })) if class == "b"));
 }
 
 #[test]
