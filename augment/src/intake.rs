@@ -71,6 +71,7 @@ impl Intake {
     ///
     /// The window spans every value that most of some 3×3 patch reaches, and a tenth more on each side. So dead
     /// pixels and lines do not set it, while a hot spot of five pixels in one frame does.
+    /// Fitting again at another depth drops a [`window`](Self::window) that was set, whose units no longer hold.
     pub fn fit<I: Borrow<Image>, E: From<Error>>(
         &self,
         frames: impl IntoIterator<Item = Result<I, E>>,
@@ -86,6 +87,9 @@ impl Intake {
                 extremes.include(&readings(&visible, mask.as_ref()));
             }
             intake.depth = Some(frame.depth());
+        }
+        if self.depth.is_some_and(|depth| Some(depth) != intake.depth) {
+            intake.window = None;
         }
         intake.fitted = Some(match intake.depth {
             None => Err(Error::Setting { name: "training frames", reason: "there are none".into() })?,

@@ -1,18 +1,16 @@
 //! PNG, BMP, PNM, WebP and GIF, through the `image` crate.
 
-use std::io::{BufRead, Seek};
-
 use image::codecs::pnm::{PnmDecoder, PnmSubtype};
 use image::metadata::Orientation;
 use image::{ImageDecoder, ImageFormat, ImageReader};
 
-use super::Decoded;
 use super::stored::{Colour, Stored};
+use super::{Decoded, Source};
 use crate::Pixels;
 use crate::image::check_size;
 use crate::pixels::{Sample, with_samples};
 
-pub(super) fn read(mut source: impl BufRead + Seek, format: ImageFormat) -> Decoded<Stored> {
+pub(super) fn read(source: &mut dyn Source, format: ImageFormat) -> Decoded<Stored> {
     if format == ImageFormat::Pnm {
         let decoder = PnmDecoder::new(source)?;
         let (full_scale, subtype) = (decoder.header().maximal_sample(), decoder.subtype());

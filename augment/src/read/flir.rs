@@ -56,7 +56,7 @@ fn raw_data(record: &[u8]) -> Decoded<Stored> {
     let header = Fields { bytes: header, big_endian };
     let (width, height) = (header.number(2, 2)?, header.number(4, 2)?);
     let counts = if data.starts_with(b"\x89PNG") {
-        let png = common::read(Cursor::new(data), ImageFormat::Png)?;
+        let png = common::read(&mut Cursor::new(data), ImageFormat::Png)?;
         let Pixels::U16(counts) = png.samples else { return Err(DAMAGED.into()) };
         // Most cameras put little-endian counts in the PNG, against its standard. The right order is the smoother.
         let swapped: Vec<u16> = counts.iter().map(|count| count.swap_bytes()).collect();

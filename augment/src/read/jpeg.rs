@@ -7,7 +7,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::stored::{Colour, Stored};
-use super::{Decoded, flir};
+use super::{Decoded, Source, flir};
 use crate::image::check_size;
 use crate::pixels::Sample;
 use crate::{Image, Pixels};
@@ -15,7 +15,7 @@ use crate::{Image, Pixels};
 const APP1: u8 = 0xE1;
 const APP14: u8 = 0xEE;
 
-pub(super) fn read(source: impl Read) -> Decoded<Stored> {
+pub(super) fn read(source: &mut dyn Source) -> Decoded<Stored> {
     let mut bytes = Vec::new();
     source.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)?;
     let tagged = |marker: u8, tag: &'static [u8]| {
@@ -42,7 +42,7 @@ fn segments(bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
 }
 
 fn picture(bytes: &[u8], from_adobe: bool) -> Decoded<Stored> {
-    let options = DecoderOptions::default().set_strict_mode(true).set_max_width(usize::MAX).set_max_height(usize::MAX);
+    let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
     decoder.decode_headers()?;
     let ((width, height), space) = decoder.dimensions().zip(decoder.input_colorspace()).ok_or("it has no frame")?;
@@ -56,7 +56,8 @@ fn picture(bytes: &[u8], from_adobe: bool) -> Decoded<Stored> {
         ColorSpace::CMYK | ColorSpace::YCCK => (Colour::Cmyk, space),
         _ => (Colour::Rgb, ColorSpace::RGB),
     };
-    decoder.set_options(options.jpeg_set_out_colorspace(output));
+    // Only the scans are read strictly: cameras leave stray bytes between headers, which harm no pixel.
+    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
     let mut samples = decoder.decode().map_err(|error| format!("it is cut short or damaged ({error})"))?;
     if space == ColorSpace::YCCK {
         for [luma, blue, red, black] in samples.as_chunks_mut().0 {

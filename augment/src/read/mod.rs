@@ -28,7 +28,7 @@ impl Image {
 
     /// Decodes the bytes of an image file, as [`open`](Self::open) does.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        read(Cursor::new(bytes), None)?.into_image()
+        read(&mut Cursor::new(bytes), None)?.into_image()
     }
 }
 
@@ -52,7 +52,7 @@ pub struct Frames {
 impl Frames {
     /// Finds the frames of a file without decoding them.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let later_pages = in_file(path.as_ref(), |mut file| match format_of(&mut file)? {
+        let later_pages = in_file(path.as_ref(), |file| match format_of(file)? {
             (ImageFormat::Tiff, name) => tiff::later_pages(file).map_err(blame(name)),
             _ => Ok(Vec::new()),
         })?;
@@ -87,18 +87,24 @@ pub fn is_image_file(path: impl AsRef<Path>) -> bool {
         "png jpg jpeg jpe jfif tif tiff bmp pbm pgm ppm pnm pam webp gif heic heif avif jxl jp2 exr";
     let extension = path.as_ref().extension().unwrap_or_default();
     EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
-        || in_file(path.as_ref(), |mut file| {
-            // These signatures are two letters, with which a note may start too.
-            Ok(match format_of(&mut file)?.0 {
-                ImageFormat::Bmp => image::codecs::bmp::BmpDecoder::new(file).is_ok(),
-                ImageFormat::Pnm => image::codecs::pnm::PnmDecoder::new(file).is_ok(),
-                _ => true,
-            })
-        })
-        .unwrap_or(false)
+        || in_file(path.as_ref(), starts_as_image).unwrap_or(false)
 }
 
-fn format_of(source: &mut impl BufRead) -> Result<(ImageFormat, &'static str)> {
+fn starts_as_image(source: &mut dyn Source) -> Result<bool> {
+    // These signatures are two letters, with which a note may start too.
+    Ok(match format_of(source)?.0 {
+        ImageFormat::Bmp => image::codecs::bmp::BmpDecoder::new(source).is_ok(),
+        ImageFormat::Pnm => image::codecs::pnm::PnmDecoder::new(source).is_ok(),
+        _ => true,
+    })
+}
+
+/// A file or bytes, behind `dyn` so that the decoders are compiled once, and not again in each crate that calls them.
+trait Source: BufRead + Seek {}
+
+impl<T: BufRead + Seek> Source for T {}
+
+fn format_of(source: &mut dyn Source) -> Result<(ImageFormat, &'static str)> {
     let start = source.fill_buf()?;
     // The `image` crate does not know BigTIFF's signature.
     let big_tiff = start.starts_with(b"II+\0") || start.starts_with(b"MM\0+");
@@ -116,8 +122,8 @@ fn format_of(source: &mut impl BufRead) -> Result<(ImageFormat, &'static str)> {
     Ok((format, name))
 }
 
-fn read(mut source: impl BufRead + Seek, tiff_page: Option<u64>) -> Result<Stored> {
-    let (format, name) = format_of(&mut source)?;
+fn read(source: &mut dyn Source, tiff_page: Option<u64>) -> Result<Stored> {
+    let (format, name) = format_of(source)?;
     match format {
         ImageFormat::Jpeg => jpeg::read(source),
         ImageFormat::Tiff => tiff::read(source, tiff_page),
@@ -136,7 +142,7 @@ fn blame(format: &'static str) -> impl Fn(Box<dyn std::error::Error + Send + Syn
     }
 }
 
-fn in_file<T>(path: &Path, work: impl FnOnce(BufReader<File>) -> Result<T>) -> Result<T> {
-    let done = File::open(path).map_err(Error::from).and_then(|file| work(BufReader::new(file)));
+fn in_file<T>(path: &Path, work: impl FnOnce(&mut dyn Source) -> Result<T>) -> Result<T> {
+    let done = File::open(path).map_err(Error::from).and_then(|file| work(&mut BufReader::new(file)));
     done.map_err(|cause| Error::File { path: path.into(), cause: Box::new(cause) })
 }

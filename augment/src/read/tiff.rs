@@ -1,20 +1,19 @@
 use std::collections::HashSet;
-use std::io::{Read, Seek};
 
 use image::metadata::Orientation;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{PhotometricInterpretation as Photometric, Tag};
 
-use super::Decoded;
 use super::jpeg::ycbcr_to_rgb;
 use super::retag::Retagged;
 use super::stored::{Colour, Stored};
+use super::{Decoded, Source};
 use crate::image::check_size;
 use crate::pixels::{Sample, with_samples};
 use crate::{Image, Pixels};
 
 /// The offsets of the pages after the first that are not thumbnails or masks.
-pub(super) fn later_pages(source: impl Read + Seek) -> Decoded<Vec<u64>> {
+pub(super) fn later_pages(source: &mut dyn Source) -> Decoded<Vec<u64>> {
     const THUMBNAIL_OR_MASK: u32 = 0b101;
     let mut decoder = Decoder::new(Retagged::new(source, None)?)?;
     let mut seen = HashSet::from([decoder.inner().page]);
@@ -35,17 +34,17 @@ pub(super) fn later_pages(source: impl Read + Seek) -> Decoded<Vec<u64>> {
 }
 
 /// Reads the page at an offset, or else the first.
-pub(super) fn read(source: impl Read + Seek, page: Option<u64>) -> Decoded<Stored> {
+pub(super) fn read(source: &mut dyn Source, page: Option<u64>) -> Decoded<Stored> {
     let mut limits = Limits::default();
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (Image::MAX_BYTES, Image::MAX_BYTES);
     Page { decoder: Decoder::new(Retagged::new(source, page)?)?.with_limits(limits) }.read()
 }
 
-struct Page<R: Read + Seek> {
-    decoder: Decoder<Retagged<R>>,
+struct Page<'a> {
+    decoder: Decoder<Retagged<&'a mut dyn Source>>,
 }
 
-impl<R: Read + Seek> Page<R> {
+impl Page<'_> {
     fn read(mut self) -> Decoded<Stored> {
         let (width, height) = self.decoder.dimensions().map(|(width, height)| (width as usize, height as usize))?;
         let bits = self.first_of(Tag::BitsPerSample)?.unwrap_or(1);

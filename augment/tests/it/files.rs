@@ -17,6 +17,14 @@ fn files_arrive_as_pillow_displays_them() {
 }
 
 #[test]
+fn stray_bytes_around_a_jpegs_segments_do_no_harm() {
+    let whole = fs::read(fixture("files/colour.jpg")).unwrap();
+    let tables = whole.windows(2).position(|marker| marker == [0xFF, 0xDB]).unwrap();
+    let padded = [&whole[..tables], &[1, 2, 3, 4, 5], &whole[tables..], &[0; 100]].concat();
+    assert_eq!(Image::decode(&padded).unwrap(), Image::decode(&whole).unwrap());
+}
+
+#[test]
 fn a_stack_gives_its_pages_in_any_order_and_no_thumbnail() {
     for name in ["stack.tif", "big-stack.tif"] {
         let frames = Frames::open(fixture(name)).unwrap();

@@ -61,6 +61,8 @@ fn bytes_pass_unchanged_and_other_depths_are_refused() {
     let counts = thermal(100, &[]);
     assert!(matches!(intake.apply(&counts, 0), Err(Error::Depth { found: Depth::Bits(16), expected: Depth::Bits(8) })));
     assert!(matches!(intake.fit([Ok(&counts), Ok(&bytes)]), Err(Error::Depth { .. })));
+    let chosen = fit(Intake::default().window(0.0..=4000.0), std::slice::from_ref(&counts));
+    assert_eq!((chosen.range(), fit(chosen, &[bytes]).range()), (Some(0.0..=4000.0), Some(0.0..=255.0)));
     assert!(Intake::default().apply(&counts, 0).unwrap_err().to_string().contains("need a window"));
 }
 
