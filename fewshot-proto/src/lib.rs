@@ -1,5 +1,55 @@
-//! The default and prototypical learners.
+//! Learns image classes from a few examples.
+//!
+//! [`Learner`] is the one to start with. It combines frozen pretrained encoders with a closed-form head, and chooses
+//! its own settings from the training images. A folder holds one subfolder of images for each class.
+//!
+//! ```no_run
+//! use fewshot_proto::{Classifier, Folder, Image, Learner};
+//!
+//! Learner::default().fit(&Folder::open("frames/train")?)?.save("monitor.safetensors")?;
+//!
+//! let model = fewshot_proto::load("monitor.safetensors")?;
+//! let answer = &model.classify(&[Image::open("frame.png")?])?[0];
+//! println!("{} {:.2}, unknown: {}", answer.class, answer.confidence, answer.unknown);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Prototypical`] trains an encoder instead, from random or pretrained weights. [`Ridge`], the default learner's
+//! head, also works over any [`Embedder`](fewshot_core::Embedder) through [`Model::params`].
+//!
+//! # Features
+//!
+//! - `download` (on by default) fetches pretrained [`Weights`] from Hugging Face.
+//! - `cuda` and `metal` turn on candle's back ends, for a [`Device`] other than the CPU.
 
+mod algebra;
+mod learner;
 mod prototypical;
+mod ridge;
 
+use std::path::Path;
+use std::sync::Arc;
+
+pub use fewshot_core::{self, Classifier, Dataset, Folder, Image, Memory, Model, Prediction, Progress, Registry};
+use fewshot_core::{Embedder, Head};
+pub use fewshot_nn::{self, Architecture, Device, Encoder, Error, Network, Result, Training, Weights};
+pub use learner::Learner;
+use learner::PooledEmbedder;
 pub use prototypical::*;
+pub use ridge::Ridge;
+
+/// Adds the loaders of every part that this crate's models are made of. Networks put their weights on `device`.
+pub fn register(registry: &mut Registry, device: &Device) {
+    fewshot_core::register(registry);
+    fewshot_nn::register(registry, device);
+    registry
+        .register::<dyn Head>(Ridge::KIND, |part, _| Ok(Arc::new(Ridge::load(part)?)))
+        .register::<dyn Embedder>(PooledEmbedder::KIND, |part, all| Ok(Arc::new(PooledEmbedder::load(part, all)?)));
+}
+
+/// Reads a saved model, to run on the CPU. For another device or your own parts, see [`register`] and [`Model::load`].
+pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+    let mut registry = Registry::default();
+    register(&mut registry, &Device::Cpu);
+    Ok(Model::load(path, &registry)?)
+}

@@ -4,9 +4,10 @@ use ndarray::{Array2, ArrayView1, Axis, s};
 use rayon::prelude::*;
 
 use super::copies::Signatures;
-use super::gallery::thumbnail;
+use super::gallery::THUMBNAIL_SIDE;
 use super::{Example, Model, distance};
 use crate::augment::Pixels;
+use crate::data::thumbnail;
 use crate::{Embedder, Image, Result};
 
 /// Higher than for holding out, because here a false match misleads the reader.
@@ -53,7 +54,7 @@ impl Model {
         let examples = self.examples();
         let known = self.gallery.signatures();
         let copy = |frame: &Image| {
-            let thumbnail = thumbnail(&self.prepare(frame)?)?;
+            let thumbnail = thumbnail(&self.prepare(frame)?, THUMBNAIL_SIDE)?;
             if let Some(index) = examples.iter().position(|example| example.thumbnail == thumbnail) {
                 return Ok(Some(TrainingCopy { index, example: &examples[index], exact: true }));
             }

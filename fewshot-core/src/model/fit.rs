@@ -54,7 +54,7 @@ impl Model {
             head: Arc::new(head),
             intake: None,
             views: Vec::new(),
-            false_alarm_rate: 0.02,
+            false_alarm_rate: Self::FALSE_ALARM_RATE,
             description: String::new(),
             history: History::default(),
             progress: Progress::default(),
@@ -98,7 +98,7 @@ impl ModelParams {
         self
     }
 
-    /// The share of known frames that may be called unknown; 0.02 by default.
+    /// The share of known frames that may be called unknown; [`Model::FALSE_ALARM_RATE`] by default.
     pub fn false_alarm_rate(mut self, rate: f32) -> Self {
         self.false_alarm_rate = rate;
         self

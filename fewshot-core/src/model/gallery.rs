@@ -6,10 +6,11 @@ use super::copies::Signatures;
 use super::novelty::Look;
 use super::support::check_classes;
 use super::{BATCH, Folds};
-use crate::augment::{Intake, Pixels, Resize};
+use crate::augment::Intake;
+use crate::data::thumbnail;
 use crate::{Dataset, Image, Progress, Result, Transform, labels, read_images};
 
-const THUMBNAIL_SIDE: usize = 64;
+pub(super) const THUMBNAIL_SIDE: usize = 64;
 
 /// What a model remembers of a training image, beside its features.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,18 +91,10 @@ pub(super) fn read_examples(
             let prepared =
                 prepare(image).map_err(|cause| super::ModelError::Image { id: id.clone(), cause: cause.into() })?;
             let look = Look::new(&prepared, intake.outside_window(image));
-            Ok(Example { id, label, group: data.group(index), thumbnail: thumbnail(&prepared)?, look })
+            Ok(Example { id, label, group: data.group(index), thumbnail: thumbnail(&prepared, THUMBNAIL_SIDE)?, look })
         };
         examples.extend(images.par_iter().zip(batch).map(example).collect::<Result<Vec<_>>>()?);
         progress.report("reading", examples.len(), labelled.len())?;
     }
     Ok(examples)
-}
-
-pub(super) fn thumbnail(image: &Image) -> Result<Image> {
-    let longest = image.width().max(image.height()).max(THUMBNAIL_SIDE);
-    let [width, height] = [image.width(), image.height()].map(|side| (side * THUMBNAIL_SIDE).div_ceil(longest));
-    let samples = Resize::new(width, height).apply(image, 0)?.unit_samples();
-    let bytes = samples.into_iter().map(|sample| (sample * 255.0).round() as u8).collect();
-    Ok(Image::new(width, height, image.channels(), Pixels::U8(bytes))?)
 }

@@ -50,8 +50,8 @@ pub(super) fn check_fitted(rows: &Array2<f32>, features: ArrayView2<f32>) -> Res
     check("the features", features, &[features.nrows(), rows.ncols()])
 }
 
-/// A saved tensor that must be a matrix.
-pub(super) fn matrix(part: &Part, name: &str) -> augment::Result<Array2<f32>> {
+/// A part's tensor that must be a matrix, for a loader.
+pub fn saved_matrix(part: &Part, name: &str) -> augment::Result<Array2<f32>> {
     let values = part.tensor(name)?;
     let [rows, columns] = values.shape[..] else {
         return Err(part.damaged(format!("`{name}` is not a matrix")));

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::error::check;
-use super::head::{check_fitted, matrix};
+use super::head::{check_fitted, saved_matrix};
 use super::{Head, Support, distance};
 use crate::{Error, Part, Result, augment};
 
@@ -49,7 +49,7 @@ impl Knn {
     }
 
     pub(super) fn from_part(part: &Part) -> augment::Result<Self> {
-        let (config, rows): (Config, _) = (part.config()?, matrix(part, "rows")?);
+        let (config, rows): (Config, _) = (part.config()?, saved_matrix(part, "rows")?);
         let weights = part.tensor("weights")?.data.clone();
         let labels_fit = config.labels.len() == rows.nrows() && config.labels.iter().all(|&label| label < rows.nrows());
         if !labels_fit || ![0, rows.ncols()].contains(&weights.len()) {

@@ -30,7 +30,7 @@ pub use explain::{Neighbour, TrainingCopy};
 pub use fit::{ModelParams, fit_intake};
 pub use folds::Folds;
 pub use gallery::{Example, Gallery};
-pub use head::Head;
+pub use head::{Head, saved_matrix};
 pub use history::{Epoch, History};
 pub use knn::Knn;
 pub use prototypes::Prototypes;
@@ -121,6 +121,9 @@ impl Recipe {
 }
 
 impl Model {
+    /// The default share of known frames that may be called unknown.
+    pub const FALSE_ALARM_RATE: f32 = 0.02;
+
     /// The labelled features that the head was fitted on.
     pub fn support(&self) -> &Support {
         &self.support

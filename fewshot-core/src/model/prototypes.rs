@@ -3,7 +3,7 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
-use super::head::{check_fitted, matrix};
+use super::head::{check_fitted, saved_matrix};
 use super::{Head, Support, distance};
 use crate::{Part, Result, augment};
 
@@ -57,7 +57,7 @@ impl Prototypes {
     }
 
     pub(super) fn from_part(part: &Part) -> augment::Result<Self> {
-        let (means, centre) = (matrix(part, "means")?, Array1::from(part.tensor("centre")?.data.clone()));
+        let (means, centre) = (saved_matrix(part, "means")?, Array1::from(part.tensor("centre")?.data.clone()));
         if centre.len() != means.ncols() {
             return Err(part.damaged("its centre and means differ in length"));
         }

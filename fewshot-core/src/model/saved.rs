@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
 use super::fit::checked_rate;
-use super::head::matrix;
+use super::head::saved_matrix;
 use super::held_out::{Trial, Validation};
 use super::novelty::{Look, Novelty};
 use super::{Example, Gallery, History, Model, Recipe, Support, file};
@@ -141,7 +141,7 @@ impl Model {
         let support = Arc::new(Support::with_views(classes, features, gallery.labels())?);
         let mut validation = None;
         if !trials.is_empty() {
-            let features = matrix(&part, "validation")?;
+            let features = saved_matrix(&part, "validation")?;
             let labels_fit = trials.iter().all(|trial| trial.label < support.classes().len());
             if !labels_fit || features.dim() != (trials.len(), support.dimensions()) {
                 return Err(part.damaged("its validation set does not fit its classes and features").into());

@@ -1,0 +1,70 @@
+//! Joins blocks of pooled features into one vector.
+
+use fewshot_core::ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use fewshot_core::{ModelError, Result};
+use serde::{Deserialize, Serialize};
+
+/// The most that a block is stretched for a frame far outside the training set.
+const MOST_STRETCH: f32 = 3.0;
+
+/// A block's place in the vector.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Share {
+    pub(super) width: usize,
+    /// Its squared length, once scaled.
+    weight: f32,
+    /// The standardised length past which a frame is unlike any in training.
+    reach: f32,
+}
+
+/// Standardises each block, scales it to a fixed length, and lays the blocks end to end.
+///
+/// A fixed length classifies best, but would hide a frame that is extreme in a familiar direction, such as pure noise.
+/// So past its reach a block grows again.
+#[derive(Clone)]
+pub(super) struct Mixer {
+    pub(super) shares: Vec<Share>,
+    pub(super) centre: Array1<f32>,
+    pub(super) scale: Array1<f32>,
+}
+
+impl Mixer {
+    pub(super) fn fit(pooled: &[ArrayView2<f32>], weights: impl Iterator<Item = f32>) -> Self {
+        let (mut shares, mut centre, mut scale) = (Vec::new(), Vec::new(), Vec::new());
+        for (block, weight) in pooled.iter().zip(weights) {
+            let (means, variances) = (block.sum_axis(Axis(0)) / block.nrows() as f32, block.var_axis(Axis(0), 0.0));
+            // A channel that is silent in training must not drown the rest when it wakes.
+            let floor = 0.25 * variances.sum() / variances.len() as f32 + 1e-8;
+            let scales = (variances + floor).sqrt().recip();
+            let longest = ((block - &means) * &scales).pow2().sum_axis(Axis(1)).fold(1.0f32, |a, &b| a.max(b)).sqrt();
+            // Fresh frames lie further out than those that set the scales, and more so when those are few.
+            let reach = longest * (1.25 + 10.0 / block.nrows() as f32);
+            shares.push(Share { width: block.ncols(), weight, reach });
+            centre.extend(means);
+            scale.extend(scales);
+        }
+        Self { shares, centre: centre.into(), scale: scale.into() }
+    }
+
+    pub(super) fn apply(&self, pooled: &[ArrayView2<f32>]) -> Result<Array2<f32>> {
+        let found: Vec<usize> = pooled.iter().map(ArrayView2::ncols).collect();
+        let expected: Vec<usize> = self.shares.iter().map(|share| share.width).collect();
+        if found != expected {
+            return Err(ModelError::Shape { what: "the pooled layers", found, expected }.into());
+        }
+        let mut features = Array2::zeros((pooled[0].nrows(), self.centre.len()));
+        let mut start = 0;
+        for (block, &Share { width, weight, reach }) in pooled.iter().zip(&self.shares) {
+            let columns = s![start..start + width];
+            for (row, mut features) in block.outer_iter().zip(features.outer_iter_mut()) {
+                let standard = (&row - &self.centre.slice(columns)) * self.scale.slice(columns);
+                // The 1 keeps a block that is at its centre from being all rounding.
+                let length = (standard.dot(&standard) + 1.0).sqrt();
+                let stretch = (length / reach).powi(2).clamp(1.0, MOST_STRETCH);
+                features.slice_mut(columns).scaled_add(weight.sqrt() * stretch / length, &standard);
+            }
+            start += width;
+        }
+        Ok(features)
+    }
+}

@@ -1,0 +1,219 @@
+//! The default learner.
+
+mod embedder;
+mod fit;
+mod mixer;
+mod pooling;
+mod recipe;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub(crate) use embedder::PooledEmbedder;
+use embedder::{LARGEST_SIZE, Networks, fit_gain};
+use fewshot_core::augment::Intake;
+use fewshot_core::{Dataset, Example, Gallery, Model, ModelError, Progress, fit_intake};
+use fewshot_nn::{Architecture, Device, Error, Network, Result, Weights};
+use fit::Fit;
+use recipe::{Kind, Recipe};
+use search::Search;
+
+const DEFAULT_BUDGET_MS: f64 = 45.0;
+const FAST_BUDGET_MS: f64 = 10.0;
+/// With a budget up to this, ResNet-18 at a good size beats the larger encoders at a poor one.
+const RESNET_BUDGET_MS: f64 = 15.0;
+
+/// Learns from a few images a class with frozen pretrained encoders, choosing its own settings.
+///
+/// It compares features for texture, faint patterns, shapes and objects, then linear and Gaussian
+/// [`Ridge`](crate::Ridge) heads, then flips, by cross-validation over whole groups of the training images. The whole
+/// frame is used. The same images and settings give the same model on one machine.
+///
+/// ```no_run
+/// use fewshot_proto::{Folder, Learner, Weights};
+///
+/// let learner = Learner::default().budget_ms(20.0).weights(Weights::Path("weights".into()));
+/// let model = learner.fit(&Folder::open("frames/train")?)?;
+/// println!("{}: {:?}", model.description(), model.cross_validation().balanced_accuracy);
+/// # Ok::<(), fewshot_proto::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Learner {
+    budget_ms: Option<f64>,
+    encoder: Option<Architecture>,
+    size: Option<usize>,
+    weights: Weights,
+    device: Device,
+    seed: u64,
+    intake: Intake,
+    false_alarm_rate: f32,
+    progress: Progress,
+}
+
+impl Default for Learner {
+    /// VGG16 and DINOv2-small, within 45 ms a frame.
+    fn default() -> Self {
+        Self {
+            budget_ms: None,
+            encoder: None,
+            size: None,
+            weights: Weights::default(),
+            device: Device::Cpu,
+            seed: 0,
+            intake: Intake::default(),
+            false_alarm_rate: Model::FALSE_ALARM_RATE,
+            progress: Progress::default(),
+        }
+    }
+}
+
+impl Learner {
+    /// ResNet-18 alone, within 10 ms a frame.
+    pub fn fast() -> Self {
+        Self::default().encoder(Architecture::ResNet18).budget_ms(FAST_BUDGET_MS)
+    }
+
+    /// The most time that a decoded frame may take on two cores, estimated from its multiply-adds.
+    pub fn budget_ms(self, milliseconds: f64) -> Self {
+        Self { budget_ms: Some(milliseconds), ..self }
+    }
+
+    /// Uses this pretrained encoder alone.
+    pub fn encoder(self, encoder: Architecture) -> Self {
+        Self { encoder: Some(encoder), ..self }
+    }
+
+    /// Gives the encoders frames of this side, from 28 to 1,024 pixels, or the nearest that each takes.
+    /// The budget then applies only if one was set.
+    pub fn size(self, pixels: usize) -> Self {
+        Self { size: Some(pixels), ..self }
+    }
+
+    /// Where the pretrained weights come from; Hugging Face by default.
+    pub fn weights(self, weights: Weights) -> Self {
+        Self { weights, ..self }
+    }
+
+    /// Where the encoders run; the CPU by default.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Picks the images that settings are compared on, when there are over 320. Nothing else is random.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// A region, mask or window for every frame. It is fitted on the training images.
+    pub fn intake(self, intake: Intake) -> Self {
+        Self { intake, ..self }
+    }
+
+    /// The share of known frames that may be called unknown; [`Model::FALSE_ALARM_RATE`] by default.
+    pub fn false_alarm_rate(self, rate: f32) -> Self {
+        Self { false_alarm_rate: rate, ..self }
+    }
+
+    /// Follows the work, and can cancel it.
+    pub fn progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// Chooses the settings and fits a model, from a labelled set alone.
+    pub fn fit(&self, train: &dyn Dataset) -> Result<Model> {
+        self.fit_on(train, &|encoder| Network::pretrained(encoder, &self.weights, &self.device, &self.progress))
+    }
+
+    fn fit_on(&self, train: &dyn Dataset, network: &dyn Fn(Architecture) -> Result<Network>) -> Result<Model> {
+        self.check()?;
+        if train.classes().len() < 2 {
+            return Err(fewshot_core::Error::TooFewClasses { found: train.classes().to_vec() }.into());
+        }
+        let intake = fit_intake(&self.intake, train)?;
+        let gallery = Gallery::read(train, &intake, &self.progress)?;
+        let (recipes, networks) = self.recipes(gallery.examples(), network)?;
+        let fit =
+            Fit { data: train, intake: &intake, search: Search::new(&gallery, self.seed), progress: &self.progress };
+        let (params, features) = fit.run(recipes, networks, &gallery)?;
+        let params = params.intake(intake).false_alarm_rate(self.false_alarm_rate).progress(self.progress.clone());
+        Ok(params.fit_features(gallery, features)?)
+    }
+
+    /// As [`fit`](Self::fit), then [`Model::validate`]. The validation set has no say in the settings, so the accuracy
+    /// that it gives is unbiased.
+    pub fn fit_with_validation(&self, train: &dyn Dataset, validation: &dyn Dataset) -> Result<Model> {
+        if let Some(class) = validation.classes().iter().find(|class| !train.classes().contains(class)) {
+            let unknown = ModelError::UnknownClass { class: class.clone(), known: train.classes().to_vec() };
+            return Err(Error::Core(unknown.into()));
+        }
+        Ok(self.fit(train)?.validate(validation, &self.progress)?)
+    }
+
+    fn check(&self) -> Result<()> {
+        match (self.budget_ms, self.size, self.false_alarm_rate) {
+            (Some(budget), ..) if budget.is_nan() || budget <= 0.0 => {
+                Err(invalid("budget", format!("{budget} ms is not above 0")))
+            }
+            (_, Some(size), _) if !(28..=LARGEST_SIZE).contains(&size) => {
+                Err(invalid("size", format!("{size} is not from 28 to {LARGEST_SIZE} pixels")))
+            }
+            (.., rate) if rate > 0.0 && rate < 1.0 => Ok(()),
+            (.., rate) => Err(invalid("false-alarm rate", format!("{rate} is not above 0 and below 1"))),
+        }
+    }
+
+    /// The recipes that keep to the budget, with the likeliest first, and their networks.
+    fn recipes(
+        &self,
+        examples: &[Example],
+        network: &dyn Fn(Architecture) -> Result<Network>,
+    ) -> Result<(Vec<Recipe>, Networks)> {
+        let budget = self.budget_ms.unwrap_or(if self.size.is_some() { f64::INFINITY } else { DEFAULT_BUDGET_MS });
+        let gain = fit_gain(examples.iter().map(|example| &example.thumbnail));
+        let encoder = self.encoder.or((budget <= RESNET_BUDGET_MS).then_some(Architecture::ResNet18));
+        let mut recipes = encoder.map_or_else(|| Recipe::best(gain), |encoder| Recipe::on(encoder, gain));
+        if is_colourful(examples) {
+            recipes.sort_by_key(|recipe| recipe.kind != Kind::Object);
+        }
+
+        let mut networks = Networks::new();
+        for encoder in embedder::distinct(recipes.iter().flat_map(Recipe::passes).map(|pass| pass.encoder)) {
+            networks.insert(encoder, Arc::new(network(encoder)?));
+        }
+        let (mut affordable, mut cheapest) = (Vec::new(), f64::INFINITY);
+        for recipe in recipes {
+            let recipe = match self.size {
+                Some(size) => recipe.resized(|_| size),
+                None => recipe.within(budget, &networks)?,
+            };
+            let cost = recipe.cost_ms(&networks)?;
+            cheapest = cheapest.min(cost);
+            affordable.extend((cost <= budget).then_some(recipe));
+        }
+        if affordable.is_empty() {
+            return Err(invalid(
+                "budget",
+                format!("{budget} ms is under the {cheapest:.1} ms of the cheapest features"),
+            ));
+        }
+        Ok((affordable, networks))
+    }
+}
+
+/// Colour suggests photographs, on which the other recipes are far behind; grey suggests an instrument.
+fn is_colourful(examples: &[Example]) -> bool {
+    let has_colour = |example: &&Example| {
+        let samples = example.thumbnail.unit_samples();
+        let pixels = samples.chunks(example.thumbnail.channels());
+        let count = pixels.len();
+        4 * pixels.filter(|pixel| pixel.iter().any(|sample| (sample - pixel[0]).abs() > 0.03)).count() > count
+    };
+    2 * examples.iter().filter(has_colour).count() > examples.len()
+}
+
+fn invalid(name: &'static str, reason: String) -> Error {
+    fewshot_core::Error::Setting { name, reason }.into()
+}

@@ -1,0 +1,76 @@
+//! Statistics of a network's feature maps.
+
+use fewshot_core::ndarray::{Array1, Array3, ArrayView3, Axis, azip, s};
+use serde::{Deserialize, Serialize};
+
+const GRID: usize = 3;
+
+/// What is kept of each channel of a map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Pooling {
+    /// The mean over the frame.
+    Mean,
+    /// The standard deviation over the frame, which a small defect raises far more than the mean.
+    Spread,
+    /// The means in a 3 × 3 grid.
+    Grid,
+    /// The grid with mirrored cells averaged: corners, top and bottom, sides, and middle.
+    FoldedGrid,
+}
+
+impl Pooling {
+    /// Pools a map of rows × columns × channels.
+    pub(super) fn apply(self, map: ArrayView3<f32>) -> Array1<f32> {
+        match self {
+            Self::Mean => mean(map),
+            Self::Spread => {
+                let (mean, mut squares) = (mean(map), Array1::<f32>::zeros(map.dim().2));
+                for pixel in map.rows() {
+                    azip!((sum in &mut squares, value in pixel, mean in &mean) *sum += (value - mean).powi(2));
+                }
+                (squares / area(map)).sqrt()
+            }
+            Self::Grid => grid(map).into_flat(),
+            Self::FoldedGrid => {
+                let grid = grid(map);
+                let grid = &grid.slice(s![..2, .., ..]) + &grid.slice(s![1..;-1, .., ..]);
+                (&grid.slice(s![.., ..2, ..]) + &grid.slice(s![.., 1..;-1, ..])).into_flat() / 4.0
+            }
+        }
+    }
+}
+
+fn area(map: ArrayView3<f32>) -> f32 {
+    (map.dim().0 * map.dim().1) as f32
+}
+
+fn mean(map: ArrayView3<f32>) -> Array1<f32> {
+    map.sum_axis(Axis(0)).sum_axis(Axis(0)) / area(map)
+}
+
+/// Cells overlap where the side is not a multiple of three, so that the grid stays symmetric.
+fn grid(map: ArrayView3<f32>) -> Array3<f32> {
+    let (rows, columns, channels) = map.dim();
+    let span = |cell: usize, side: usize| cell * side / GRID..((cell + 1) * side).div_ceil(GRID);
+    let mut grid = Array3::zeros((GRID, GRID, channels));
+    for (cell, mut means) in grid.rows_mut().into_iter().enumerate() {
+        means.assign(&mean(map.slice(s![span(cell / GRID, rows), span(cell % GRID, columns), ..])));
+    }
+    grid
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn poolings_of_a_ramp() {
+        let map = Array3::from_shape_fn((3, 4, 2), |(row, column, channel)| (channel * (row * row + column)) as f32);
+        let second_channel = |pooling: Pooling| pooling.apply(map.view()).slice(s![1..;2]).to_vec();
+        assert!((second_channel(Pooling::Mean)[0] - 19.0 / 6.0).abs() < 1e-6);
+        assert!((second_channel(Pooling::Spread)[0].powi(2) - (26.0 / 9.0 + 1.25)).abs() < 1e-5);
+        assert_eq!(second_channel(Pooling::Grid), [0.5, 1.5, 2.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5]);
+        assert_eq!(second_channel(Pooling::FoldedGrid), [3.5, 3.5, 2.5, 2.5]);
+    }
+}

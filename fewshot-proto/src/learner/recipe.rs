@@ -1,0 +1,159 @@
+//! The sets of features that the learner chooses among, and what each costs a frame.
+//!
+//! They are few, because a choice among many on 20 images a class mostly picks luck.
+
+use fewshot_nn::Architecture::{self, Dinov2Small, InceptionV3, ResNet18, Vgg16};
+use fewshot_nn::{Network, Result};
+
+use super::embedder::{Block, Networks, Pass, distinct};
+use super::pooling::Pooling::{self, FoldedGrid, Grid, Mean, Spread};
+
+/// The kind of difference between classes that a recipe is good at.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// Statistics of every depth, on the frame as it is.
+    Texture,
+    /// Raised contrast, and how far from the middle things lie.
+    FaintPattern,
+    /// Raised contrast, and where things lie.
+    Shape,
+    /// The network's own summary, which needs a large image.
+    Object,
+}
+
+/// Blocks of features, each with its share of the whole.
+#[derive(Clone, Debug)]
+pub(super) struct Recipe {
+    pub(super) kind: Kind,
+    pub(super) blocks: Vec<(Block, f32)>,
+}
+
+/// How the learner uses an encoder.
+struct Usage {
+    /// From shallow to deep. The last is left out of grids, where it adds much width and no accuracy.
+    layers: &'static [&'static str],
+    /// The sizes for texture, for grids, and for objects.
+    sizes: [usize; 3],
+    smallest: usize,
+    step: usize,
+    /// Millions of multiply-adds a millisecond, on two cores with AVX2.
+    rate: f64,
+}
+
+fn usage(encoder: Architecture) -> Usage {
+    let (layers, sizes, smallest, step, rate): (&[&str], _, _, _, _) = match encoder {
+        ResNet18 => (&["stem", "layer1", "layer2", "layer3", "layer4"], [160, 64, 224], 32, 16, 107.0),
+        Dinov2Small => (&["block3", "block6", "block9", "block12"], [154, 112, 224], 28, 14, 68.0),
+        InceptionV3 => (&["stem", "Mixed_5d", "Mixed_6e", "Mixed_7c"], [203, 139, 299], 75, 32, 70.0),
+        _ => (&["block1", "block2", "block3", "block4", "block5"], [112, 64, 224], 32, 16, 144.0),
+    };
+    Usage { layers, sizes, smallest, step, rate }
+}
+
+fn blocks(pass: &Pass, layers: &[&str], poolings: &[Pooling], share: f32) -> Vec<(Block, f32)> {
+    let each = share / (layers.len() * poolings.len()) as f32;
+    let block = |layer: &str, pooling| (Block { pass: pass.clone(), layer: layer.into(), pooling }, each);
+    layers.iter().flat_map(|layer| poolings.iter().map(|&pooling| block(layer, pooling))).collect()
+}
+
+impl Recipe {
+    /// One recipe of each kind on one encoder.
+    pub(super) fn on(encoder: Architecture, gain: f32) -> Vec<Self> {
+        let Usage { layers, sizes: [texture, grid, object], .. } = usage(encoder);
+        let plain = |size| Pass { encoder, size, gain: None };
+        let raised = Pass { encoder, size: grid, gain: Some(gain) };
+        let shallow = &layers[..layers.len() - 1];
+        let with =
+            |grid| [blocks(&raised, shallow, &[Mean, Spread], 0.5), blocks(&raised, shallow, &[grid], 0.5)].concat();
+        vec![
+            Self { kind: Kind::Texture, blocks: blocks(&plain(texture), layers, &[Mean, Spread], 1.0) },
+            Self { kind: Kind::FaintPattern, blocks: with(FoldedGrid) },
+            Self { kind: Kind::Shape, blocks: with(Grid) },
+            Self { kind: Kind::Object, blocks: blocks(&plain(object), &["pooled"], &[Mean], 1.0) },
+        ]
+    }
+
+    /// VGG16 for texture and shape, DINOv2 for objects, and both for faint patterns.
+    pub(super) fn best(gain: f32) -> Vec<Self> {
+        let mut recipes = Self::on(Vgg16, gain);
+        let Usage { layers, sizes: [_, size, _], .. } = usage(Dinov2Small);
+        let small = Pass { encoder: Dinov2Small, size, gain: None };
+        recipes[1].blocks.iter_mut().for_each(|(_, share)| *share /= 2.0);
+        recipes[1].blocks.extend(blocks(&small, &layers[..3], &[Mean, Spread], 0.5));
+        recipes[3] = Self::on(Dinov2Small, gain).remove(3);
+        recipes
+    }
+
+    pub(super) fn passes(&self) -> Vec<&Pass> {
+        distinct(self.blocks.iter().map(|(block, _)| &block.pass))
+    }
+
+    /// The recipe with each pass at another size, rounded down to one that its encoder takes.
+    pub(super) fn resized(&self, size: impl Fn(&Pass) -> usize) -> Self {
+        let mut recipe = self.clone();
+        for (Block { pass, .. }, _) in &mut recipe.blocks {
+            let multiple = if pass.encoder == Dinov2Small { 14 } else { 1 };
+            pass.size = (size(pass) / multiple * multiple).max(usage(pass.encoder).smallest);
+        }
+        recipe
+    }
+
+    /// A cheaper stand-in to compare with the other recipes. Objects stand out even at a small size.
+    pub(super) fn trial(&self) -> Self {
+        self.resized(|pass| if self.kind == Kind::Object { pass.size.min(112) } else { pass.size })
+    }
+
+    /// The recipe at the largest sizes that keep to the budget, or else at the smallest.
+    pub(super) fn within(mut self, budget_ms: f64, networks: &Networks) -> Result<Self> {
+        while self.cost_ms(networks)? > budget_ms {
+            let smaller = self.resized(|pass| pass.size.saturating_sub(usage(pass.encoder).step));
+            if smaller.blocks == self.blocks {
+                break;
+            }
+            self = smaller;
+        }
+        Ok(self)
+    }
+
+    /// The last of the network's layers that the recipe reads.
+    pub(super) fn deepest(&self, network: &Network, is_read: impl Fn(&Pass) -> bool) -> Option<String> {
+        let reads = |layer: &String| self.blocks.iter().any(|(block, _)| is_read(&block.pass) && block.layer == *layer);
+        network.layers().into_iter().rfind(reads)
+    }
+
+    /// The time for a frame on two cores, from counts and not from a clock, so that the choice can be repeated.
+    pub(super) fn cost_ms(&self, networks: &Networks) -> Result<f64> {
+        let cost = |pass: &Pass| {
+            let network = &networks[&pass.encoder];
+            let layer = self.deepest(network, |other| other == pass).unwrap_or_default();
+            let multiply_adds = network.multiply_adds(pass.size, pass.size, &layer)?;
+            Ok(multiply_adds as f64 / 1e6 / (usage(pass.encoder).rate * speed()))
+        };
+        let networks: f64 = self.passes().into_iter().map(cost).sum::<Result<_>>()?;
+        // Resizing, pooling, the head and novelty.
+        Ok(1.05 * networks + 0.5)
+    }
+
+    /// Such as `texture from vgg16 at 112 px`.
+    pub(super) fn describe(&self) -> String {
+        let kind = match self.kind {
+            Kind::Texture => "texture",
+            Kind::FaintPattern => "faint patterns",
+            Kind::Shape => "shapes",
+            Kind::Object => "objects",
+        };
+        let passes: Vec<_> = self.passes().iter().map(|pass| format!("{} at {} px", pass.encoder, pass.size)).collect();
+        format!("{kind} from {}", passes.join(" and "))
+    }
+}
+
+/// How much quicker than with AVX2 this processor's vectors run a network.
+fn speed() -> f64 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        return 2.3;
+    } else if is_x86_feature_detected!("avx2") {
+        return 1.0;
+    }
+    0.5
+}

@@ -1,0 +1,102 @@
+//! The learner's mechanics, on a network of random weights so that nothing is downloaded.
+
+use std::ops::ControlFlow;
+
+use fewshot_core::augment::Pixels;
+use fewshot_core::{Classifier, Embedder, Image, Memory, mix_seed, read_images};
+
+use super::*;
+
+fn learner() -> Learner {
+    Learner::default().encoder(Architecture::Vgg16Bn).size(32)
+}
+
+fn fit(learner: &Learner, train: &Memory) -> Result<Model> {
+    learner.fit_on(train, &|encoder| Network::random(encoder, 3, 0, &Device::Cpu))
+}
+
+/// A wide frame of blotches, brighter at its far left or far right.
+fn frame(side: usize, seed: u64) -> Image {
+    let sample = |index: usize| {
+        let (y, x) = (index / 64, index % 64);
+        let is_lit = if side == 0 { x < 8 } else { x >= 56 };
+        (mix_seed(seed, (y / 2 * 8 + x / 8) as u64) % 100) as u8 + if is_lit { 120 } else { 0 }
+    };
+    Image::new(64, 16, 1, Pixels::U8((0..64 * 16).map(sample).collect())).unwrap()
+}
+
+/// Every eighth label is wrong, so that the learner has cause to try flips.
+fn sides(images: u64) -> Memory {
+    let class = |n: u64| ["left", "right"][(n as usize + usize::from(n % 16 > 13)) % 2];
+    Memory::new((0..images).map(|n| (frame(n as usize % 2, n), class(n))))
+}
+
+fn right_answers(model: &Model) -> usize {
+    let frames: Vec<Image> = (0..20).map(|n| frame(n % 2, 1000 + n as u64)).collect();
+    model.classify(&frames).unwrap().iter().enumerate().filter(|(n, answer)| answer.label == n % 2).count()
+}
+
+#[test]
+fn the_edges_count_and_left_is_not_flipped_to_right() {
+    let train = sides(32);
+    let model = fit(&learner(), &train).unwrap();
+    assert!(!model.description().contains("left to right"), "{model:?}");
+    assert!(right_answers(&model) >= 18, "{model:?}");
+
+    let folder = tempfile::tempdir().unwrap();
+    model.save(folder.path().join("model")).unwrap();
+    let loaded = crate::load(folder.path().join("model")).unwrap();
+    let frames = read_images(&train, &[0, 1, 2, 3, 4]).unwrap();
+    assert_eq!(loaded.classify(&frames).unwrap(), model.classify(&frames).unwrap());
+    let alone = loaded.embed(&frames[3..4]).unwrap();
+    assert!((&alone.row(0) - &model.support().features().row(3)).abs().iter().all(|&error| error < 1e-3));
+}
+
+#[test]
+fn a_large_set_is_searched_in_part_and_embedded_in_full() {
+    let train = sides(330);
+    let model = fit(&learner(), &train).unwrap();
+    assert!(right_answers(&model) >= 18, "{model:?}");
+    assert!(model.support().rows().outer_iter().all(|row| (0.5..1.01).contains(&row.dot(&row))));
+}
+
+#[test]
+fn one_image_a_class_is_enough() {
+    assert!(right_answers(&fit(&learner(), &sides(2)).unwrap()) >= 16);
+}
+
+#[test]
+fn the_model_does_not_depend_on_the_thread_count() {
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| fit(&learner(), &sides(16)).unwrap())
+    });
+    assert_eq!(one.support(), three.support());
+    assert_eq!(one.head().to_part().unwrap(), three.head().to_part().unwrap());
+}
+
+#[test]
+fn recipes_shrink_to_the_budget() {
+    let random = |encoder| Network::random(encoder, 3, 0, &Device::Cpu);
+    let gallery = Gallery::read(&sides(2), &Intake::default(), &Progress::default()).unwrap();
+    let learner = Learner::default().encoder(Architecture::Vgg16Bn).budget_ms(8.0);
+    let (recipes, networks) = learner.recipes(gallery.examples(), &random).unwrap();
+    assert_eq!(recipes.len(), 4);
+    assert!(recipes.iter().all(|recipe| recipe.cost_ms(&networks).unwrap() <= 8.0));
+}
+
+#[test]
+fn bad_settings_missing_weights_and_cancelling_are_typed_errors() {
+    let train = sides(4);
+    for bad in
+        [learner().budget_ms(f64::NAN), learner().budget_ms(0.1), learner().size(5), learner().false_alarm_rate(1.0)]
+    {
+        assert!(matches!(fit(&bad, &train), Err(Error::Core(fewshot_core::Error::Setting { .. }))));
+    }
+    let empty = tempfile::tempdir().unwrap();
+    let missing = Learner::fast().weights(Weights::Path(empty.path().into())).fit(&train);
+    assert!(matches!(missing, Err(Error::MissingWeights { .. })));
+    let stop =
+        Progress::new(|step| if step.stage == "reading" { ControlFlow::Continue(()) } else { ControlFlow::Break(()) });
+    assert!(matches!(fit(&learner().progress(stop), &train), Err(Error::Core(fewshot_core::Error::Cancelled))));
+}
