@@ -107,13 +107,19 @@ fn errors_of_one_step(task: &str, network: Network, size: usize) -> [f64; 2] {
     given.insert("images".into(), batch.lock().unwrap().clone().unwrap());
     let expected = pytorch(task, architecture, &given);
 
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let (mut ours, mut theirs, mut single) = (Vec::new(), Vec::new(), Vec::new());
     for (name, moment) in under("moment1.") {
         ours.extend(values(&moment).iter().map(|value| value * 10.0));
         theirs.extend(values(&expected[&name]));
+        single.extend(values(&expected[&format!("f32.{name}")]));
     }
     let errors = [relative_error(&[loss], &values(&expected["loss"])), relative_error(&ours, &theirs)];
     println!("{task} on {architecture} at {size} px: loss {:.1e}, gradients {:.1e}", errors[0], errors[1]);
+    println!(
+        "  PyTorch's own f32 gradients: {:.1e}; ours against those: {:.1e}",
+        relative_error(&single, &theirs),
+        relative_error(&ours, &single)
+    );
     errors
 }
 

@@ -2,7 +2,8 @@
 
 Usage: python reference.py TASK ARCHITECTURE IN.safetensors OUT.safetensors
 
-TASK `features` runs a pretrained encoder. Any other names a loss, whose value and gradients are taken in f64.
+TASK `features` runs a pretrained encoder. Any other names a loss, whose value and gradients are taken in f64 and, under
+the prefix `f32.`, in f32.
 Images are channels last, and convolution weights are [rows, columns, inputs, outputs].
 """
 
@@ -88,14 +89,14 @@ def loss(task: str, z: Tensor, weights: Tensors) -> Tensor:
 
 
 def gradients(task: str, architecture: str, images: Tensor, given: Tensors) -> Tensors:
-    weights = {name: value.double().requires_grad_() for name, value in given.items()}
+    weights = {name: value.to(images.dtype, copy=True).requires_grad_() for name, value in given.items()}
     model, last_map = encoder(architecture)
-    parameters = dict(model.double().named_parameters())
+    parameters = dict(model.to(images.dtype).named_parameters())
     shared = [name for name in weights if name in parameters]
     for name in shared:
         value = weights[name].detach()
         parameters[name].data = value.permute(3, 2, 0, 1).contiguous() if value.dim() == 4 else value
-    maps = last_map(images.double())
+    maps = last_map(images)
     value = loss(task, maps.permute(0, 2, 3, 1).flatten(1) if task.endswith("paper") else maps.mean((2, 3)), weights)
     value.backward()
     found = {name: parameters.get(name, weight).grad for name, weight in weights.items()}
@@ -106,7 +107,11 @@ def gradients(task: str, architecture: str, images: Tensor, given: Tensors) -> T
 def main(task: str, architecture: str, source: str, target: str) -> None:
     given = load_file(source)
     images = given.pop("images").permute(0, 3, 1, 2).contiguous()
-    result = features(architecture, images) if task == "features" else gradients(task, architecture, images, given)
+    if task == "features":
+        result = features(architecture, images)
+    else:
+        result = gradients(task, architecture, images.double(), given)
+        result |= {f"f32.{name}": value for name, value in gradients(task, architecture, images, given).items()}
     save_file({name: value.float().contiguous() for name, value in result.items()}, target)
 
 

@@ -99,7 +99,11 @@ impl Objective for Episodic {
     }
 
     fn score(&self, episodes: &Episodes, seed: u64, embed: &dyn Fn(&[usize]) -> Result<Tensor>) -> Result<Score> {
-        let episode = episodes.draw(seed);
+        let mut episode = episodes.draw(seed);
+        // A lone image is its own query, under another augmentation.
+        for (support, queries) in episode.support.iter().zip(&mut episode.queries).filter(|class| class.1.is_empty()) {
+            queries.clone_from(support);
+        }
         let (support, queries) = (episode.support.concat(), episode.queries.concat());
         let features = embed(&[&support[..], &queries].concat())?;
         let one_hot = |classes: &[Vec<usize>]| {

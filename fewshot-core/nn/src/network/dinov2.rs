@@ -129,11 +129,11 @@ impl Embedding {
             let [height, width] = pass.image_size;
             bail!("dinov2-small would not see the edges of {width}×{height} images: use multiples of {PATCH}")
         }
-        let patches = self.patches.forward(images, pass)?;
-        let (batch, rows, columns, width) = patches.dims4()?;
-        let class = self.class.broadcast_as((batch, 1, 1, width))?.contiguous()?;
-        let tokens = Tensor::cat(&[class, patches.reshape((batch, 1, rows * columns, width))?], 2)?;
-        tokens.broadcast_add(&self.positions_for([rows, columns])?)
+        let (batch, grid) = (images.dim(0)?, pass.image_size.map(|side| side / PATCH));
+        let for_each_image = |tokens: Tensor| Tensor::stack(&vec![tokens; batch], 0);
+        let patches = self.patches.forward_and_add(images, &for_each_image(self.positions_for(grid)?)?, pass)?;
+        let class = for_each_image((&self.class + self.positions.narrow(1, 0, 1)?)?)?;
+        Tensor::cat(&[class, patches.flatten(1, 2)?.unsqueeze(1)?], 2)
     }
 
     fn positions_for(&self, grid: [usize; 2]) -> Result<Tensor> {
@@ -148,7 +148,7 @@ impl Embedding {
             let weights = Tensor::from_vec(bicubic(side, len), (len, side), map.device())?;
             map = linear(&weights, &map.flatten_from(1)?)?.reshape((len, (), width))?.transpose(0, 1)?;
         }
-        let positions = Tensor::cat(&[self.positions.narrow(1, 0, 1)?, map.reshape((1, (), width))?], 1)?;
+        let positions = map.contiguous()?;
         *resized() = Some((grid, positions.clone()));
         Ok(positions)
     }

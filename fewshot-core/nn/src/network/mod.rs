@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::embedder::BATCH;
+use crate::ops::inference::scale_channels;
 use crate::{Encoder, Error, Result, Weight, Weights, to_tensor};
 pub use architecture::Architecture;
 use builder::{Builder, Stage};
@@ -206,11 +207,8 @@ impl Network {
     }
 
     fn standardise(&self, images: &Tensor) -> candle_core::Result<Tensor> {
-        let Some(statistics) = self.architecture().standardisation() else { return Ok(images.clone()) };
-        // candle is slow to broadcast over three channels, and quick over whole rows.
-        let (width, rows) = (images.dim(2)?, images.flatten_from(2)?);
-        let [mean, deviation] = statistics.map(|channels| Tensor::new(channels.repeat(width), &self.device));
-        rows.broadcast_sub(&mean?)?.broadcast_div(&deviation?)?.reshape(images.shape())
+        let Some([mean, deviation]) = self.architecture().standardisation() else { return Ok(images.clone()) };
+        scale_channels(images, deviation.map(f32::recip), [0, 1, 2].map(|channel| -mean[channel] / deviation[channel]))
     }
 }
 

@@ -57,6 +57,18 @@ impl PreparedConv {
     }
 }
 
+/// `input · scale + shift` for colour images.
+pub(crate) fn scale_channels(input: &Tensor, scale: [f32; 3], shift: [f32; 3]) -> Result<Tensor> {
+    let shape @ [_, _, width, channels] = input.dims4()?.into();
+    if !input.device().is_cpu() || input.track_op() || channels != 3 || width == 0 {
+        return portable::finish(input, &Tensor::new(&[scale, shift], input.device())?, None, Activation::NONE);
+    }
+    // Three channels fill no vector, so a whole row counts as one pixel.
+    let (mut values, scale, shift) = (input.flatten_all()?.to_vec1()?, scale.repeat(width), shift.repeat(width));
+    Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE }.apply(0, &mut values);
+    tensor(values, shape)
+}
+
 /// Normalises each token of `[batch, 1, tokens, width]`.
 pub(crate) fn layer_norm(input: &Tensor, scale: &Tensor, shift: &Tensor, epsilon: f32) -> Result<Tensor> {
     let shape: [usize; 4] = input.dims4()?.into();

@@ -83,7 +83,12 @@ impl Training {
         }
         let params = Model::params(Arc::new(embedder), objective.head()?).intake(intake.clone());
         let params = params.history(history).progress(self.progress.clone());
-        Ok(params.fit(train)?)
+        let model = params.fit(train)?;
+        // The encoder has seen the training images, so only others can say how sure and how strange an answer is.
+        match validation.filter(|data| data.classes().iter().all(|class| train.classes().contains(class))) {
+            Some(data) => Ok(model.validate(data, &self.progress)?),
+            None => Ok(model),
+        }
     }
 }
 

@@ -1,0 +1,253 @@
+//! The training loop.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use fewshot_core::augment::Resize;
+use fewshot_core::{Dataset, Image, Transform, mix_seed, write_atomically};
+use fewshot_nn::candle_core::{DType, Tensor};
+use fewshot_nn::{Adam, Checkpoint, Device, Error, Result, Weight};
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+use crate::critic::Critic;
+use crate::generator::{Generator, Shape};
+use crate::settings::{FixedPointGan, Plan, invalid};
+use crate::translator::signed;
+use crate::{Translator, losses};
+
+const IMAGES_PER_DOMAIN: usize = 4;
+const BETAS: [f64; 2] = [0.5, 0.999];
+
+impl FixedPointGan {
+    /// Trains on the images of two domains, and gives `each` the translator of every checkpoint until it breaks.
+    ///
+    /// Black to white must span the images' samples, so pass thermal frames through an intensity window first. A resumed
+    /// run first gives `each` the checkpoints that it already has, and goes on exactly as an unbroken one would.
+    pub fn train(
+        &self,
+        source: &dyn Dataset,
+        target: &dyn Dataset,
+        mut each: impl FnMut(Translator) -> fewshot_core::Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let run = Run::new(self, source, target)?;
+        let state =
+            [run.generator.weights(), run.critic.weights(), run.adams[0].state(), run.adams[1].state()].concat();
+        let state = self
+            .folder
+            .as_ref()
+            .map(|folder| Checkpoint::new(folder.join("run.safetensors"), run.identity.clone(), state));
+        let mut checkpoints: Vec<usize> =
+            state.as_ref().map(Checkpoint::resume).transpose()?.flatten().unwrap_or_default();
+
+        if let Some(folder) = &self.folder {
+            std::fs::create_dir_all(folder).map_err(|cause| fewshot_core::Error::Io { path: folder.clone(), cause })?;
+            for &step in checkpoints.iter().filter(|&&step| step <= self.steps) {
+                if each(run.reopen(folder, step)?)?.is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        for step in checkpoints.last().map_or(1, |last| last + 1)..=self.steps {
+            run.step(step - 1)?;
+            if step.is_multiple_of(self.plan.interval) || step == self.steps {
+                let translator = Translator::new(run.plan.shape, step, run.copy_of_generator()?, &self.device);
+                checkpoints.push(step);
+                if let Some((folder, state)) = self.folder.as_ref().zip(state.as_ref()) {
+                    run.keep(folder, &translator)?;
+                    state.save(&checkpoints)?;
+                }
+                if each(translator)?.is_break() {
+                    break;
+                }
+            }
+            self.progress.report("training the translator", step, self.steps)?;
+        }
+        Ok(())
+    }
+}
+
+struct Run {
+    plan: Plan,
+    identity: String,
+    device: Device,
+    /// The source's images and the target's, at the networks' size.
+    images: [Vec<Image>; 2],
+    generator: Generator,
+    critic: Critic,
+    /// The generator's and the critic's.
+    adams: [Adam; 2],
+}
+
+impl Run {
+    fn new(settings: &FixedPointGan, source: &dyn Dataset, target: &dyn Dataset) -> Result<Self> {
+        let (mut plan, device) = (settings.plan, settings.device.clone());
+        plan.shape.check()?;
+        if plan.interval == 0 {
+            return Err(invalid("interval", "it must be at least 1"));
+        }
+        let images = [read("source", source, plan.shape)?, read("target", target, plan.shape)?];
+        plan.shape.channels = images.iter().flatten().map(Image::channels).max().unwrap_or(1);
+        let mut hasher = DefaultHasher::new();
+        images.iter().flatten().flat_map(Image::unit_samples).for_each(|sample| sample.to_bits().hash(&mut hasher));
+
+        let mut seeds = (1..).map(|index| mix_seed(plan.seed, u64::MAX - index));
+        let mut fresh = |name: String, shape: &[usize]| match *shape {
+            [2, channels] if name.ends_with("affine") => {
+                Weight::new(name, &Tensor::new(&[[1f32], [0.0]], &device)?.repeat((1, channels))?)
+            }
+            [_] => Weight::new(name, &Tensor::zeros(shape, DType::F32, &device)?),
+            _ => {
+                // The variance of PyTorch's default. The last layer is stored transposed.
+                let outputs = shape[shape.len() - if name.contains("last") { 2 } else { 1 }];
+                let deviation = (3.0 * (shape.iter().product::<usize>() / outputs) as f32).sqrt().recip();
+                Weight::normal(name, shape, deviation, seeds.next().unwrap_or_default(), &device)
+            }
+        };
+        let (generator, critic) = (Generator::new(plan.shape, &mut fresh)?, Critic::new(plan.shape, &mut fresh)?);
+        let adams = [Adam::new(&generator.weights(), BETAS)?, Adam::new(&critic.weights(), BETAS)?];
+        Ok(Self { plan, identity: format!("{plan:?} {}", hasher.finish()), device, images, generator, critic, adams })
+    }
+
+    /// The step's randomness follows from its number alone.
+    fn step(&self, steps_taken: usize) -> Result<()> {
+        let Plan { shape, critic_steps, learning_rate, interval, seed } = self.plan;
+        let mut rng = ChaCha8Rng::seed_from_u64(mix_seed(seed, steps_taken as u64));
+        let domains = || (0..2 * IMAGES_PER_DOMAIN).map(|place| place % 2);
+        let batch: Vec<_> = domains().filter_map(|domain| self.images[domain].choose(&mut rng)).cloned().collect();
+        let real = signed(&batch, shape.channels, &self.device)?;
+        let mix = Tensor::from_iter(domains().map(|_| rng.random::<f32>()), &self.device)?;
+        let domains = Tensor::eye(2, DType::F32, &self.device)?.repeat((IMAGES_PER_DOMAIN, 1))?;
+
+        let descend = |adam: &Adam, loss: Tensor, adam_steps| match loss.to_scalar::<f32>()? {
+            value if value.is_finite() => adam.step(&loss.backward()?, learning_rate, adam_steps),
+            loss => Err(Error::Diverged {
+                loss,
+                epoch: steps_taken / interval + 1,
+                step: steps_taken % interval + 1,
+                learning_rate,
+            }),
+        };
+        descend(&self.adams[1], losses::of_critic(&self.generator, &self.critic, &real, &domains, &mix)?, steps_taken)?;
+        if (steps_taken + 1).is_multiple_of(critic_steps) {
+            descend(
+                &self.adams[0],
+                losses::of_generator(&self.generator, &self.critic, &real, &domains)?,
+                steps_taken / critic_steps,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn copy_of_generator(&self) -> Result<Generator> {
+        let weights = self.generator.weights();
+        Generator::new(self.plan.shape, &mut |name, _| {
+            let weight = weights.iter().find(|weight| weight.name == name).ok_or_else(|| invalid("weight", &name))?;
+            Weight::new(name, &weight.value)
+        })
+    }
+
+    fn file(&self, folder: &Path, step: usize, generator: &Generator) -> Checkpoint {
+        Checkpoint::new(folder.join(format!("step-{step:06}.safetensors")), self.identity.clone(), generator.weights())
+    }
+
+    fn keep(&self, folder: &Path, translator: &Translator) -> Result<()> {
+        let step = translator.step();
+        self.file(folder, step, &self.generator).save(&step)?;
+        let samples: Vec<_> = self.images[1].iter().step_by(self.images[1].len().div_ceil(10)).cloned().collect();
+        let sheet = translator.sample_sheet(&samples)?.to_png()?;
+        Ok(write_atomically(folder.join(format!("step-{step:06}.png")), |file| file.write_all(&sheet))?)
+    }
+
+    fn reopen(&self, folder: &Path, step: usize) -> Result<Translator> {
+        let generator = self.copy_of_generator()?;
+        match self.file(folder, step, &generator).resume::<usize>()? {
+            Some(_) => Ok(Translator::new(self.plan.shape, step, generator, &self.device)),
+            None => {
+                Err(Error::Checkpoint { path: folder.into(), reason: format!("the generator of step {step} is gone") })
+            }
+        }
+    }
+}
+
+fn read(name: &'static str, data: &dyn Dataset, Shape { size, .. }: Shape) -> Result<Vec<Image>> {
+    if data.is_empty() {
+        return Err(invalid(name, "it has no images"));
+    }
+    (0..data.len()).into_par_iter().map(|index| Ok(Resize::new(size, size).apply(&data.image(index)?, 0)?)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use fewshot_core::augment::Pixels;
+    use fewshot_core::{Memory, Part, Registry};
+
+    use super::*;
+
+    fn domain(seed: u64) -> Memory {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        Memory::unlabelled(
+            (0..5).map(|_| Image::new(20, 12, 1, Pixels::U8((0..240).map(|_| rng.random()).collect())).unwrap()),
+        )
+    }
+
+    fn checkpoints(settings: FixedPointGan, most: usize) -> Result<Vec<Part>> {
+        let mut parts = Vec::new();
+        settings.size(16).steps(6).interval(2).train(&domain(0), &domain(1), |translator| {
+            parts.push(translator.to_part()?);
+            Ok(if parts.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        Ok(parts)
+    }
+
+    #[test]
+    fn a_resumed_run_equals_an_unbroken_one() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let kept = FixedPointGan::small().folder(folder.path().join("run"));
+        let unbroken = checkpoints(FixedPointGan::small(), 3)?;
+        assert_ne!(unbroken[1].tensors, unbroken[2].tensors);
+        assert_eq!(checkpoints(kept.clone(), 2)?.len(), 2);
+        assert!(checkpoints(kept.clone(), 3)? == unbroken);
+        assert_eq!(Image::open(folder.path().join("run/step-000006.png"))?.width(), 5 * 16);
+        assert!(matches!(checkpoints(kept.seed(1), 3), Err(Error::Checkpoint { .. })));
+        Ok(())
+    }
+
+    #[test]
+    fn a_saved_translator_gives_the_same_image() -> Result<()> {
+        let (mut registry, image) = (Registry::default(), domain(2).image(0)?);
+        crate::register(&mut registry, &Device::Cpu);
+        let mut seen = 0;
+        FixedPointGan::small().steps(2).train(&domain(0), &domain(1), |translator| {
+            let restored = registry.load::<dyn Transform>(&translator.to_part()?)?;
+            assert_eq!(restored.apply(&image, 0)?, translator.apply(&image, 1)?);
+            seen += 1;
+            Ok(ControlFlow::Continue(()))
+        })?;
+        assert_eq!(seen, 1);
+        Ok(())
+    }
+
+    #[test]
+    fn the_penalty_and_its_gradient_match_a_backward_pass() -> Result<()> {
+        let run = Run::new(&FixedPointGan::small().size(16), &domain(0), &domain(1))?;
+        let images = Weight::normal("images", &[2, 16, 16, 1], 1.0, 0, &Device::Cpu)?.value;
+        let gradients = run.critic.forward(&images, false)?.0.sum_all()?.backward()?;
+        let lengths = gradients.get(&images).unwrap().flatten_from(1)?.sqr()?.sum(1)?.sqrt()?;
+        let expected = (&lengths - 1.0)?.sqr()?.mean_all()?.to_scalar::<f32>()?;
+        let penalty = run.critic.gradient_penalty(&images)?;
+        assert!((penalty.to_scalar::<f32>()? - expected).abs() < 1e-5);
+
+        // With no biases, scaling any one kernel scales each length alike, so Σ weight · gradient is known for all.
+        let expected = ((&lengths - 1.0)? * lengths * 2.0)?.mean_all()?.to_scalar::<f32>()?;
+        let gradients = penalty.backward()?;
+        for weight in run.critic.weights().iter().filter(|weight| weight.value.rank() == 4) {
+            let along = weight.value.mul(gradients.get(&weight.value).unwrap())?.sum_all()?.to_scalar::<f32>()?;
+            assert!((along / expected - 1.0).abs() < 1e-3, "{}: {along} against {expected}", weight.name);
+        }
+        Ok(())
+    }
+}
