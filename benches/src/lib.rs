@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use fewshot_core::augment::{Pipeline, Pixels};
-use fewshot_core::{Image, Memory, Progress, Transform};
+use fewshot_core::augment::{Pipeline, Pixels, Resize};
+use fewshot_core::{Classifier, Image, Memory, Progress, Transform};
 use fewshot_nn::{Architecture, Device, Network, Training, Weights};
 use fewshot_proto::Prototypical;
 use fewshot_siamese::Siamese;
+use fewshot_translate::FixedPointGan;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -53,6 +54,7 @@ pub fn all() -> Vec<Work> {
         episode("conv4 60-way 5+5 28px", Architecture::Conv4, 60, 1, 28, false),
         episode("siamese vgg16-bn 15 anchors 84px", Architecture::Vgg16Bn, 6, 3, 84, true),
     ];
+    rows.push(Work { name: "gan small 32px, a step".into(), items: 2, prepare: Box::new(|| Box::new(gan_cycles)) });
     for (architecture, side) in [
         (Architecture::Vgg16, 84),
         (Architecture::Conv4, 84),
@@ -62,6 +64,12 @@ pub fn all() -> Vec<Work> {
     ] {
         rows.extend([1, 16].map(|batch| embedding(architecture, side, batch)));
     }
+    rows.push(Work::new("frame 1280x1024 jpeg to class, vgg16 84px".into(), 1, || {
+        let frames = Memory::new((0..12).map(|index| (noise(160, 128, 3, index), format!("{}", index % 6))));
+        let learner = Prototypical::paper(network(Architecture::Vgg16, 3)).training(Training::paper().epochs(0));
+        let (model, jpeg) = (learner.fit(&frames, None).unwrap(), camera_frame());
+        Box::new(move || model.classify(&[Image::decode(&jpeg).unwrap()]).unwrap())
+    }));
     rows.push(Work::new("augment 640x480".into(), 1, || {
         let (frame, steps, mut seeds) = (noise(640, 480, 3, 0), Pipeline::paper_training(84), 0..);
         Box::new(move || steps.apply(&frame, seeds.next().unwrap()).unwrap())
@@ -99,34 +107,59 @@ fn embedding(architecture: Architecture, side: usize, batch: usize) -> Work {
     })
 }
 
-/// A step of a learner's own loop, from drawing the batch to Adam's update, timed from one report to the next.
+/// A step of a learner's own loop, from drawing the batch to Adam's update.
 fn episode(name: &str, architecture: Architecture, ways: usize, channels: usize, side: usize, siamese: bool) -> Work {
     let run = move |steps: usize| {
         let data = Memory::new(
             (0..ways * 10).map(|index| (noise(side, side, channels, index as u64), format!("{}", index % ways))),
         );
-        let reports = Arc::new(Mutex::new(Vec::new()));
-        let log = reports.clone();
-        let progress = Progress::new(move |step| {
-            if step.stage == "training" {
-                log.lock().unwrap().push(Instant::now());
-            }
-            if step.stage == "training" && step.done > steps {
-                ControlFlow::Break(())
+        between_reports(steps, 1, |progress| {
+            let training =
+                Training::paper().transforms(Pipeline::new(), Pipeline::new()).epochs(usize::MAX).progress(progress);
+            let encoder = network(architecture, channels);
+            if siamese {
+                Siamese::paper(encoder).training(training).fit(&data, None).map(drop)
             } else {
-                ControlFlow::Continue(())
+                Prototypical::paper(encoder).training(training).fit(&data, None).map(drop)
             }
-        });
-        let training =
-            Training::paper().transforms(Pipeline::new(), Pipeline::new()).epochs(usize::MAX).progress(progress);
-        let encoder = network(architecture, channels);
-        let cancelled = if siamese {
-            Siamese::paper(encoder).training(training).fit(&data, None)
-        } else {
-            Prototypical::paper(encoder).training(training).fit(&data, None)
-        };
-        assert!(matches!(cancelled, Err(fewshot_nn::Error::Core(fewshot_core::Error::Cancelled))));
-        reports.lock().unwrap().windows(2).map(|pair| pair[1] - pair[0]).collect()
+        })
     };
     Work { name: format!("train {name}"), items: 1, prepare: Box::new(move || Box::new(run)) }
+}
+
+/// Two steps of the critic and one of the generator.
+fn gan_cycles(cycles: usize) -> Vec<Duration> {
+    let [source, target] =
+        [0, 8].map(|first| Memory::unlabelled((first..first + 8).map(|seed| noise(32, 32, 1, seed))));
+    between_reports(cycles, 2, |progress| {
+        FixedPointGan::small().progress(progress).train(&source, &target, |_| Ok(ControlFlow::Continue(())))
+    })
+}
+
+/// Times `runs` stretches of a training loop, each `steps` long, and then cancels it.
+fn between_reports(runs: usize, steps: usize, train: impl FnOnce(Progress) -> fewshot_nn::Result<()>) -> Vec<Duration> {
+    let reports = Arc::new(Mutex::new(Vec::new()));
+    let log = reports.clone();
+    let outcome = train(Progress::new(move |step| {
+        let mut log = log.lock().unwrap();
+        if step.stage.starts_with("training") && step.done.is_multiple_of(steps) {
+            log.push(Instant::now());
+        }
+        if log.len() > runs { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }));
+    assert!(matches!(outcome, Err(fewshot_nn::Error::Core(fewshot_core::Error::Cancelled))));
+    reports.lock().unwrap().windows(2).map(|pair| pair[1] - pair[0]).collect()
+}
+
+/// Like the one in `speed.py`: smooth colours with a sensor's noise, at quality 90 with halved chroma.
+fn camera_frame() -> Vec<u8> {
+    let smooth = Resize::new(1280, 1024).bicubic().apply(&noise(20, 16, 3, 0), 0).unwrap().unit_samples();
+    let grain = ChaCha8Rng::seed_from_u64(0).random_iter::<f32>();
+    let samples: Vec<_> =
+        smooth.iter().zip(grain).map(|(level, grain)| (255.0 * level + 14.0 * (grain - 0.5)) as u8).collect();
+    let mut jpeg = Vec::new();
+    let mut encoder = jpeg_encoder::Encoder::new(&mut jpeg, 90);
+    encoder.set_sampling_factor(jpeg_encoder::SamplingFactor::R_4_2_0);
+    encoder.encode(&samples, 1280, 1024, jpeg_encoder::ColorType::Rgb).unwrap();
+    jpeg
 }

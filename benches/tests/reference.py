@@ -61,7 +61,9 @@ def encoder(architecture: str) -> tuple[nn.Module, Callable[[Tensor], Tensor]]:
     if architecture == "vgg16-bn":
         layers = timm.create_model("vgg16_bn").features
     else:
-        blocks = [(nn.Conv2d(c, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(2)) for c in (3, 64, 64, 64)]
+        blocks = [
+            (nn.Conv2d(c, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(2)) for c in (3, 64, 64, 64)
+        ]
         layers = nn.Sequential(*(layer for block in blocks for layer in block))
     return nn.ModuleDict({"features": layers}), layers
 

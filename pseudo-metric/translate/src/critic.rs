@@ -68,3 +68,36 @@ impl Critic {
         Ok((lengths - 1.0)?.sqr()?.mean_all()?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fewshot_nn::Device;
+
+    use super::*;
+
+    fn waves(shape: &[usize]) -> Result<Tensor> {
+        let count = shape.iter().product::<usize>();
+        let values = (0..count).map(|index| (0.5 * ((index * index) as f64 * 0.37 + count as f64).sin()) as f32);
+        Ok(Tensor::from_iter(values, &Device::Cpu)?.reshape(shape)?)
+    }
+
+    #[test]
+    fn the_penalty_and_its_gradients_match_pytorchs_double_backward() -> Result<()> {
+        let shape = Shape { size: 12, channels: 1, width: 2, residual_blocks: 0, critic_layers: 2 };
+        let critic = Critic::new(shape, &mut |name, shape| Weight::new(name, &waves(shape)?))?;
+        let penalty = critic.gradient_penalty(&waves(&[3, 12, 12, 1])?)?;
+        let gradients = penalty.backward()?;
+        let kernels = critic.weights().into_iter().filter(|weight| weight.value.rank() == 4);
+        let ours: Vec<_> =
+            [penalty].into_iter().chain(kernels.map(|kernel| gradients.get(&kernel.value).unwrap().clone())).collect();
+
+        let lines: Vec<_> = include_str!("../fixtures/penalty.txt").lines().collect();
+        assert_eq!(lines.len(), ours.len());
+        for (ours, line) in ours.iter().zip(lines) {
+            let expected = Tensor::from_iter(line.split(' ').map(|value| value.parse::<f32>().unwrap()), &Device::Cpu)?;
+            let length = |vector: Tensor| vector.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>();
+            assert!(length((ours.flatten_all()? - &expected)?)? < 1e-4 * length(expected)?);
+        }
+        Ok(())
+    }
+}

@@ -230,24 +230,4 @@ mod tests {
         assert_eq!(seen, 1);
         Ok(())
     }
-
-    #[test]
-    fn the_penalty_and_its_gradient_match_a_backward_pass() -> Result<()> {
-        let run = Run::new(&FixedPointGan::small().size(16), &domain(0), &domain(1))?;
-        let images = Weight::normal("images", &[2, 16, 16, 1], 1.0, 0, &Device::Cpu)?.value;
-        let gradients = run.critic.forward(&images, false)?.0.sum_all()?.backward()?;
-        let lengths = gradients.get(&images).unwrap().flatten_from(1)?.sqr()?.sum(1)?.sqrt()?;
-        let expected = (&lengths - 1.0)?.sqr()?.mean_all()?.to_scalar::<f32>()?;
-        let penalty = run.critic.gradient_penalty(&images)?;
-        assert!((penalty.to_scalar::<f32>()? - expected).abs() < 1e-5);
-
-        // With no biases, scaling any one kernel scales each length alike, so Σ weight · gradient is known for all.
-        let expected = ((&lengths - 1.0)? * lengths * 2.0)?.mean_all()?.to_scalar::<f32>()?;
-        let gradients = penalty.backward()?;
-        for weight in run.critic.weights().iter().filter(|weight| weight.value.rank() == 4) {
-            let along = weight.value.mul(gradients.get(&weight.value).unwrap())?.sum_all()?.to_scalar::<f32>()?;
-            assert!((along / expected - 1.0).abs() < 1e-3, "{}: {along} against {expected}", weight.name);
-        }
-        Ok(())
-    }
 }
