@@ -34,6 +34,15 @@ pub enum Error {
     /// An image has no label where one is needed.
     #[error("{id} has no label")]
     Unlabelled { id: String },
+    /// A test set and a classifier have no class in common.
+    #[error("none of the classes {found:?} is among the model's: {known:?}")]
+    NoSharedClass { found: Vec<String>, known: Vec<String> },
+    /// An image was read, but could not be used.
+    #[error("{id}: {cause}")]
+    Frame { id: String, cause: Box<Error> },
+    /// A video file or camera could not be read.
+    #[error("{input}: {reason}")]
+    Video { input: String, reason: String },
     /// A setting is outside its range.
     #[error("invalid {name}: {reason}")]
     Setting { name: &'static str, reason: String },
@@ -55,5 +64,10 @@ impl Error {
     /// Names the file in an I/O error: `.map_err(Error::io(path))`.
     pub fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::Io { path: path.into(), cause }
+    }
+
+    /// Names the image that this error is about.
+    pub(crate) fn about(self, id: String) -> Self {
+        Self::Frame { id, cause: Box::new(self) }
     }
 }

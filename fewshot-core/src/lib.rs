@@ -8,10 +8,11 @@ mod model;
 mod progress;
 pub mod report;
 pub mod sample;
+pub mod stream;
 mod traits;
 
 pub use atomic::write_atomically;
-pub use data::{Folder, Memory, Subset, classify_all, embed_all, labels, read_images};
+pub use data::{Folder, Memory, Subset, classify_all, classify_each, embed_all, labels, list_folder, read_images};
 pub use error::{Error, Result};
 pub use evaluate::*;
 pub use fewshot_augment as augment;

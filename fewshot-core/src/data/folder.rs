@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::listing::{children, files_under, leads_back};
+use super::listing::{list, sort_paths, walk};
 use crate::augment::{Frames, is_image_file};
 use crate::{Dataset, Error, Image, Result};
 
@@ -36,11 +36,9 @@ impl Folder {
         let folder = folder.as_ref();
         let mut this = Self::default();
         let mut names = Vec::new();
-        for child in children(folder)?.into_iter().filter(|child| !leads_back(child)) {
+        for child in list(folder, &mut |loose| this.skipped.push(loose))? {
             let before = this.len();
-            if child.is_dir() {
-                this.add_folder(&child)?;
-            }
+            this.add_folder(&child)?;
             if this.len() == before {
                 this.skipped.push(child);
             } else {
@@ -50,6 +48,7 @@ impl Folder {
         if this.is_empty() {
             return Err(Error::NoClassFolders { path: folder.into() });
         }
+        sort_paths(&mut this.skipped);
         let labels;
         (this.classes, labels) = super::sort_classes(&names);
         this.entries.iter_mut().zip(labels).for_each(|(entry, label)| entry.label = Some(label));
@@ -83,7 +82,9 @@ impl Folder {
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<()> {
-        let files = files_under(folder)?;
+        let mut files = Vec::new();
+        walk(folder, |file| files.push(file))?;
+        sort_paths(&mut files);
         let pages: Vec<_> = files.par_iter().map(|file| is_image_file(file).then(|| several_pages(file))).collect();
         let mut clips = HashMap::new();
         for (file, pages) in files.into_iter().zip(pages) {

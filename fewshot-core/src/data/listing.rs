@@ -6,15 +6,19 @@ use std::path::{Path, PathBuf};
 use crate::{Error, Result};
 
 /// A key under which `frame2` sorts before `frame10`, whatever the case. Equal keys mean equal names.
-pub(crate) fn natural_key(name: &str) -> impl Ord + use<> {
-    let lower = name.to_lowercase();
-    let runs = lower.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|run| {
-        let digits = run[0].is_ascii_digit();
+pub(crate) fn natural_key(name: &str) -> Vec<u8> {
+    let mut key = Vec::with_capacity(2 * name.len() + 8);
+    for run in name.to_lowercase().as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
         let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
-        // Comparing lengths first orders numbers of any size.
-        (!digits, if digits { run.len() - zeros } else { 0 }, run[zeros..].to_vec())
-    });
-    (runs.collect::<Vec<_>>(), name.to_owned())
+        if run[0].is_ascii_digit() {
+            // Comparing lengths first orders numbers of any size.
+            key.extend([b'0', u8::try_from(run.len() - zeros).unwrap_or(u8::MAX)]);
+        }
+        key.extend(&run[zeros..]);
+    }
+    key.push(0);
+    key.extend(name.as_bytes());
+    key
 }
 
 /// Whether an operating system or an editor, and not the user, put this name there.
@@ -23,45 +27,54 @@ fn is_junk(name: &str) -> bool {
     name.starts_with('.') || JUNK.iter().any(|junk| name.eq_ignore_ascii_case(junk))
 }
 
-/// What a folder holds, junk aside, in natural order.
-pub(crate) fn children(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
+/// Sorts paths folder by folder, each in natural order.
+pub(crate) fn sort_paths(paths: &mut [PathBuf]) {
+    // The lowest character puts a folder's files before those of a folder with a longer name.
+    paths.sort_by_cached_key(|path| natural_key(&path.to_string_lossy().replace(std::path::is_separator, "\u{1}")));
+}
+
+/// Hands `visit` each file in a folder, in no order, and gives its subfolders, sorted. Junk and loops are left out.
+pub(super) fn list(folder: &Path, visit: &mut impl FnMut(PathBuf)) -> Result<Vec<PathBuf>> {
+    let mut subfolders = Vec::new();
     for entry in folder.read_dir().map_err(Error::io(folder))? {
         let entry = entry.map_err(Error::io(folder))?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if !is_junk(&name) {
-            found.push((natural_key(&name), entry.path()));
+        let path = entry.path();
+        if is_junk(&entry.file_name().to_string_lossy()) {
+            continue;
+        } else if entry.file_type().is_ok_and(|kind| kind.is_file()) || !path.is_dir() {
+            visit(path);
+        } else if !leads_back(&path) {
+            subfolders.push(path);
         }
     }
-    found.sort();
-    Ok(found.into_iter().map(|(_, path)| path).collect())
+    sort_paths(&mut subfolders);
+    Ok(subfolders)
 }
 
-/// The files in a folder at any depth, in natural order. Links are followed, but no folder is entered twice.
-pub(crate) fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    walk(folder, &mut HashSet::new(), &mut files)?;
-    Ok(files)
+/// The files and subfolders in a folder, in natural order and without junk, as [`Folder`](super::Folder) sees them.
+pub fn list_folder(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut children = Vec::new();
+    let subfolders = list(folder, &mut |file| children.push(file))?;
+    children.extend(subfolders);
+    sort_paths(&mut children);
+    Ok(children)
 }
 
-/// Whether `child` is a link to the folder that holds it, or to one above.
-pub(crate) fn leads_back(child: &Path) -> bool {
-    let Some(target) = child.is_symlink().then(|| child.canonicalize().ok()).flatten() else { return false };
-    child.ancestors().skip(1).filter_map(|folder| folder.canonicalize().ok()).any(|folder| folder.starts_with(&target))
-}
-
-fn walk(folder: &Path, entered: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
-    if !entered.insert(folder.canonicalize().map_err(Error::io(folder))?) {
-        return Ok(());
-    }
-    for child in children(folder)? {
-        if !child.is_dir() {
-            files.push(child);
-        } else if !leads_back(&child) {
-            walk(&child, entered, files)?;
+/// Hands `visit` each file in a folder at any depth. Links are followed, but no folder is entered twice.
+pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(PathBuf)) -> Result<()> {
+    let (mut pending, mut entered) = (vec![folder.to_owned()], HashSet::new());
+    while let Some(folder) = pending.pop() {
+        if entered.insert(folder.canonicalize().map_err(Error::io(&folder))?) {
+            pending.extend(list(&folder, &mut visit)?.into_iter().rev());
         }
     }
     Ok(())
+}
+
+/// Whether `child` is a link to a folder that it was reached through, or to one above.
+fn leads_back(child: &Path) -> bool {
+    let Some(target) = child.is_symlink().then(|| child.canonicalize().ok()).flatten() else { return false };
+    child.ancestors().skip(1).filter_map(|folder| folder.canonicalize().ok()).any(|folder| folder.starts_with(&target))
 }
 
 #[cfg(test)]

@@ -6,7 +6,8 @@ mod memory;
 mod subset;
 
 pub use folder::Folder;
-pub(crate) use listing::natural_key;
+pub use listing::list_folder;
+pub(crate) use listing::{natural_key, sort_paths, walk};
 pub use memory::Memory;
 use ndarray::Array2;
 use rayon::prelude::*;
@@ -65,6 +66,36 @@ pub fn classify_all(
     Ok(all)
 }
 
+/// The prediction for each image of a data set, or an error that names the image; the rest go on.
+///
+/// The work is done a batch at a time, as the iterator is read.
+pub fn classify_each<'a>(
+    classifier: &'a dyn Classifier,
+    dataset: &'a dyn Dataset,
+) -> impl Iterator<Item = Result<Prediction>> + 'a {
+    (0..dataset.len()).step_by(BATCH).flat_map(move |start| {
+        let indices = start..dataset.len().min(start + BATCH);
+        let read: Vec<_> = indices.clone().into_par_iter().map(|index| dataset.image(index)).collect();
+        let mut images = Vec::new();
+        let read: Vec<Result<()>> = read.into_iter().map(|image| image.map(|image| images.push(image))).collect();
+        let mut answers = match classifier.classify(&images) {
+            Ok(predictions) if predictions.len() == images.len() => predictions.into_iter().map(Ok).collect(),
+            _ => images.iter().map(|image| classify_one(classifier, image)).collect::<Vec<_>>(),
+        }
+        .into_iter();
+        indices.zip(read).map(move |(index, read)| {
+            read?;
+            answers.next().expect("one for each image read").map_err(|error| error.about(dataset.id(index)))
+        })
+    })
+}
+
+pub(crate) fn classify_one(classifier: &dyn Classifier, image: &Image) -> Result<Prediction> {
+    let mut predictions = classifier.classify(std::slice::from_ref(image))?;
+    one_each("predictions", predictions.len(), 1)?;
+    Ok(predictions.remove(0))
+}
+
 /// Hands `work` each batch of a data set in order, with its indices.
 pub(crate) fn for_each_batch(
     dataset: &dyn Dataset,
@@ -76,7 +107,15 @@ pub(crate) fn for_each_batch(
     for start in (0..total).step_by(BATCH) {
         progress.report(stage, start, total)?;
         let indices: Vec<usize> = (start..total.min(start + BATCH)).collect();
-        work(&indices, &read_images(dataset, &indices)?)?;
+        let images = read_images(dataset, &indices)?;
+        match work(&indices, &images) {
+            // The error says what is wrong with an image, such as its bit depth, but not with which.
+            Err(error @ Error::Image(_)) => {
+                let culprit = (0..images.len()).find(|&n| work(&indices[n..=n], &images[n..=n]).is_err());
+                return Err(error.about(dataset.id(start + culprit.unwrap_or(0))));
+            }
+            outcome => outcome?,
+        }
     }
     progress.report(stage, total, total)
 }

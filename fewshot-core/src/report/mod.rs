@@ -10,10 +10,13 @@
 
 mod axis;
 mod chart;
+mod evaluation;
+mod explanations;
 mod matrix;
 mod page;
 mod picture;
 mod svg;
+mod tsne;
 
 pub use chart::{Chart, Mark};
 pub use page::Page;

@@ -89,6 +89,12 @@ impl Page {
         })
     }
 
+    /// Adds another page, folded under its title until the reader opens it.
+    pub fn folded(mut self, page: Page) -> Self {
+        self.charts.extend(page.charts);
+        self.with(html! { details { summary { (page.title) } .flow { (PreEscaped(page.body)) } } })
+    }
+
     /// The page as the text of an HTML file.
     pub fn to_html(&self) -> String {
         let page = html! {
@@ -100,7 +106,7 @@ impl Page {
                     title { (self.title) }
                     style { (PreEscaped(include_str!("page.css"))) }
                 }
-                body { main { h1 { (self.title) } (PreEscaped(&self.body)) } }
+                body { main.flow { h1 { (self.title) } (PreEscaped(&self.body)) } }
             }
         };
         page.into_string()
@@ -115,8 +121,9 @@ impl Page {
     pub fn save_charts(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).map_err(Error::io(folder))?;
-        (self.charts.iter())
-            .try_for_each(|(name, svg)| write_atomically(folder.join(name), |file| file.write_all(svg.as_bytes())))
+        self.charts.iter().zip(1..).try_for_each(|((name, svg), number)| {
+            write_atomically(folder.join(format!("{number:02}-{name}")), |file| file.write_all(svg.as_bytes()))
+        })
     }
 
     fn with(mut self, markup: Markup) -> Self {
@@ -128,7 +135,7 @@ impl Page {
     fn with_svg(mut self, title: &str, svg: String) -> Self {
         let title: String = title.to_lowercase().chars().take(48).collect();
         let words: Vec<&str> = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let name = format!("{:02}-{}.svg", self.charts.len() + 1, words.join("-"));
+        let name = words.join("-") + ".svg";
         let figure = html! {
             figure.chart { (PreEscaped(&svg)) a download=(name) href=(data_url("image/svg+xml", svg.as_bytes())) { "SVG" } }
         };

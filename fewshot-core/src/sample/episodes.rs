@@ -55,6 +55,11 @@ impl Episodes {
         Ok(Self { ways: ways.min(classes.len()), classes, shots, queries })
     }
 
+    /// The size of the data set.
+    pub(crate) fn images(&self) -> usize {
+        self.classes.iter().map(|class| class.indices.len()).sum()
+    }
+
     /// The episode of this seed.
     pub fn draw(&self, seed: u64) -> Episode {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);

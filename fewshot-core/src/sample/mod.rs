@@ -41,7 +41,7 @@ fn members(dataset: &dyn Dataset) -> Result<Vec<Members>> {
     Ok(classes)
 }
 
-fn at_least(name: &'static str, value: usize, least: usize) -> Result<()> {
+pub(crate) fn at_least(name: &'static str, value: usize, least: usize) -> Result<()> {
     if value < least {
         return Err(Error::Setting { name, reason: format!("{value} is less than {least}") });
     }

@@ -1,9 +1,13 @@
 //! The crate as its users see it, in one binary because linking is slow.
 
 mod data;
+mod evaluation;
 mod metrics;
 mod model;
 mod sampling;
+mod scenes;
+mod sources;
+mod stream;
 
 use fewshot_core::augment::Pixels;
 use fewshot_core::{Image, Memory};

@@ -1,0 +1,45 @@
+use std::time::{Duration, Instant};
+
+use super::spread;
+use crate::data::classify_one;
+use crate::{Classifier, Dataset, Progress, Result};
+
+/// How fast a classifier follows a camera: one frame at a time, reading included, as in the flame paper's Table 4.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Speed {
+    /// The number of frames that were timed.
+    pub frames: usize,
+    /// The time that they took together.
+    pub total: Duration,
+}
+
+impl Speed {
+    /// Times up to `frames` images, spread evenly over a data set.
+    pub fn measure(
+        classifier: &dyn Classifier,
+        dataset: &dyn Dataset,
+        frames: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let frames = frames.min(dataset.len());
+        let mut total = Duration::ZERO;
+        for (done, index) in spread(dataset.len(), frames).enumerate() {
+            let start = Instant::now();
+            classify_one(classifier, &dataset.image(index)?)?;
+            total += start.elapsed();
+            progress.report("timing", done + 1, frames)?;
+        }
+        Ok(Self { frames, total })
+    }
+
+    /// The mean time of one frame.
+    pub fn milliseconds_per_frame(&self) -> f64 {
+        1e3 * self.total.as_secs_f64() / self.frames as f64
+    }
+
+    /// The frames that can be classified in a second.
+    pub fn frames_per_second(&self) -> f64 {
+        1e3 / self.milliseconds_per_frame()
+    }
+}

@@ -1,0 +1,103 @@
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TrySendError, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::Arrival;
+use crate::Result;
+
+/// Enough to ride out a burst, and few enough that no answer is stale.
+const MOST_WAITING: usize = 4;
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Reads a source on a thread of its own and keeps only the newest few frames, so that a slow model never falls behind.
+///
+/// It says how many frames it drops, yields [`Arrival::Silence`] while the source blocks, and times each frame by
+/// when it came.
+pub struct Live {
+    queue: Arc<Mutex<Queue>>,
+    bell: Receiver<()>,
+    start: Instant,
+    /// Taken together with the count of the frames dropped before it, so that frame numbers stay right.
+    upcoming: Option<Result<Arrival>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<Result<Arrival>>,
+    dropped: u64,
+}
+
+impl Live {
+    /// Starts reading. Once this is dropped, the thread ends with the source's next item.
+    pub fn new(source: impl Iterator<Item = Result<Arrival>> + Send + 'static) -> Self {
+        let (ring, bell) = sync_channel(1);
+        let live = Self { queue: Arc::default(), bell, start: Instant::now(), upcoming: None };
+        let (queue, start) = (live.queue.clone(), live.start);
+        std::thread::spawn(move || {
+            for mut item in source {
+                if let Ok(Arrival::Frame { seconds, .. } | Arrival::Gone { seconds }) = &mut item {
+                    *seconds = start.elapsed().as_secs_f64();
+                }
+                lock(&queue).push(item);
+                if ring.try_send(()) == Err(TrySendError::Disconnected(())) {
+                    break;
+                }
+            }
+        });
+        live
+    }
+
+    pub(super) fn seconds(&self) -> f64 {
+        self.start.elapsed().as_secs_f64()
+    }
+
+    fn pop(&mut self) -> Option<Result<Arrival>> {
+        if self.upcoming.is_none() {
+            let mut queue = lock(&self.queue);
+            self.upcoming = queue.waiting.pop_front();
+            if queue.dropped > 0 {
+                return Some(Ok(Arrival::Dropped(std::mem::take(&mut queue.dropped))));
+            }
+        }
+        self.upcoming.take()
+    }
+}
+
+impl Iterator for Live {
+    type Item = Result<Arrival>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(item) = self.pop() {
+                return Some(item);
+            }
+            match self.bell.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(()) => {}
+                Err(RecvTimeoutError::Timeout) => return Some(Ok(Arrival::Silence { seconds: self.seconds() })),
+                Err(RecvTimeoutError::Disconnected) => return self.pop(),
+            }
+        }
+    }
+}
+
+impl Queue {
+    fn push(&mut self, item: Result<Arrival>) {
+        if matches!(item, Ok(Arrival::Silence { .. })) {
+            return;
+        }
+        self.waiting.push_back(item);
+        if self.waiting.len() > MOST_WAITING {
+            self.dropped += match self.waiting.pop_front() {
+                Some(Ok(Arrival::Frame { .. })) => 1,
+                Some(Ok(Arrival::Dropped(frames))) => frames,
+                _ => 0,
+            };
+        }
+    }
+}
+
+fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
+    queue.lock().unwrap_or_else(PoisonError::into_inner)
+}
