@@ -1,3 +1,76 @@
-//! The `monitor` program.
+//! Trains a model of a process's states from a few images of each, and runs it beside the process.
 
-fn main() {}
+mod change;
+mod demo;
+mod evaluate;
+mod predict;
+mod train;
+mod watch;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use fewshot_core::Model;
+
+/// Learns the states of a process from a few images of each, and names them in new frames.
+///
+/// With no command, runs the demo.
+#[derive(Parser)]
+#[command(name = "monitor", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print results as JSON: one object, or one a line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Learn from a folder that has a subfolder of images for each class
+    Train(Box<train::Args>),
+    /// Score a model on a folder of classes, and write a report
+    Evaluate(evaluate::Args),
+    /// Name the class of each image
+    Predict(predict::Args),
+    /// Add images to a class of a model, or teach it a new class, without retraining
+    Add(change::Add),
+    /// Remove a class from a model
+    Remove(change::Remove),
+    /// Follow a video, a camera or a folder as it fills, and report each lasting change
+    Watch(watch::Args),
+    /// Train both of the flame paper's learners on synthetic flames, and print its tables
+    Demo(demo::Args),
+}
+
+/// A saved model, as the commands that classify take it.
+#[derive(clap::Args)]
+struct ModelArgs {
+    /// The model file
+    model: PathBuf,
+    /// The share of known frames that may be called unknown [default: the model's]
+    #[arg(long, value_name = "SHARE")]
+    false_alarm_rate: Option<f32>,
+}
+
+impl ModelArgs {
+    fn load(&self) -> Result<Model> {
+        let model = fewshot_examples::load_model(&self.model)?;
+        Ok(model.with_false_alarm_rate(self.false_alarm_rate.unwrap_or(model.false_alarm_rate()))?)
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command, json } = Cli::parse();
+    fewshot_examples::run(|| match command.unwrap_or(Command::Demo(demo::Args::default())) {
+        Command::Train(args) => train::run(*args, json),
+        Command::Evaluate(args) => evaluate::run(args, json),
+        Command::Predict(args) => predict::run(args, json),
+        Command::Add(args) => change::add(args, json),
+        Command::Remove(args) => change::remove(args, json),
+        Command::Watch(args) => watch::run(args, json),
+        Command::Demo(args) => demo::run(args, json),
+    })
+}

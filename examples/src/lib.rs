@@ -1,1 +1,38 @@
-//! What the example programs share.
+//! What the example programs share: results go to stdout, and messages and progress to stderr.
+
+pub mod flames;
+mod terminal;
+
+use std::path::Path;
+
+use anyhow::Result;
+use fewshot_core::{Folder, Model, Registry};
+use fewshot_nn::Device;
+pub use terminal::{note, print_line, print_table, progress_bar, run};
+
+/// The first GPU if the `cuda` or `metal` feature is on, and otherwise the CPU.
+pub fn device() -> Result<Device> {
+    Ok(if cfg!(feature = "metal") { Device::new_metal(0)? } else { Device::cuda_if_available(0)? })
+}
+
+/// The loaders of every part that the workspace's crates can save.
+pub fn registry() -> Result<Registry> {
+    let (mut registry, device) = (Registry::default(), device()?);
+    fewshot_siamese::register(&mut registry, &device);
+    Ok(registry)
+}
+
+/// Opens a model that any of the programs has saved.
+pub fn load_model(path: &Path) -> Result<Model> {
+    Ok(Model::load(path, &registry()?)?)
+}
+
+/// Opens a folder of classes, and says what in it was left out.
+pub fn open_classes(path: &Path) -> Result<Folder> {
+    let folder = Folder::open(path)?;
+    if let [first, others @ ..] = folder.skipped() {
+        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        note(format!("Left out, as not an image of any class: {}{others}", first.display()));
+    }
+    Ok(folder)
+}

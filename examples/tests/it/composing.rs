@@ -1,0 +1,124 @@
+//! The one-screen examples each implement a trait outside the libraries. Here they work together.
+
+#[path = "../../traits/classifier.rs"]
+mod classifier;
+#[path = "../../traits/clusterer.rs"]
+mod clusterer;
+#[path = "../../traits/dataset.rs"]
+mod dataset;
+#[path = "../../traits/embedder.rs"]
+mod embedder;
+#[path = "../../traits/encoder.rs"]
+mod encoder;
+#[path = "../../traits/head.rs"]
+mod head;
+#[path = "../../traits/metric.rs"]
+mod metric;
+#[path = "../../traits/transform.rs"]
+mod transform;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use fewshot_core::ndarray::{Array2, Axis, concatenate};
+use fewshot_core::stream::Stream;
+use fewshot_core::{Classifier, Embedder, Image, Model, Part, Progress, Registry, Transform, embed_all, read_images};
+use fewshot_examples::flames::Camera;
+use fewshot_nn::{Device, Training};
+use fewshot_proto::Prototypical;
+use pseudo_metric::{Candidate, Ranker};
+
+/// Two embedders side by side, to save one part inside another.
+struct Both([Arc<dyn Embedder>; 2]);
+
+impl Embedder for Both {
+    fn embed(&self, images: &[Image]) -> fewshot_core::Result<Array2<f32>> {
+        Ok(concatenate![Axis(1), self.0[0].embed(images)?, self.0[1].embed(images)?])
+    }
+
+    fn to_part(&self) -> fewshot_core::Result<Part> {
+        Ok(Part::new("both", &())?.with_child(self.0[0].to_part()?).with_child(self.0[1].to_part()?))
+    }
+}
+
+/// A rule for two classes over the model's six.
+struct Alarm(Model, [String; 2]);
+
+impl Classifier for Alarm {
+    fn classes(&self) -> &[String] {
+        &self.1
+    }
+
+    fn classify(&self, images: &[Image]) -> fewshot_core::Result<Vec<fewshot_core::Prediction>> {
+        let alarm = |answer: fewshot_core::Prediction| f32::from(answer.class == "sooty");
+        let alarms = self.0.classify(images)?.into_iter().map(alarm);
+        alarms.map(|alarm| fewshot_core::Prediction::new(&self.1, vec![1.0 - alarm, alarm])).collect()
+    }
+}
+
+fn changes(classifier: Arc<dyn Classifier>, frames: &[Image]) -> Vec<String> {
+    let mut stream = Stream::new(classifier);
+    let events = frames.iter().zip(0..).flat_map(|(frame, n)| stream.push(frame.clone(), n.into()).unwrap());
+    events.map(|event| event.class.unwrap_or("unknown".into())).collect()
+}
+
+#[test]
+fn a_model_of_outside_parts_is_saved_loaded_ranked_and_watched() -> Result<()> {
+    let archive = dataset::Archive::default();
+    let training = Training::default().size(encoder::SIDE).epochs(10);
+    let trained = Prototypical::new(encoder::Dense::random()?).training(training).fit(&archive, None)?;
+    let both = Both([trained.embedder().clone(), Arc::new(embedder::Bands(16))]);
+    let model = Model::params(Arc::new(both), head::CityBlock::default())
+        .views(vec![Arc::new(transform::Soot(0.1))])
+        .fit(&archive)?;
+
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("model.safetensors");
+    model.save(&path)?;
+    let mut registry = Registry::default();
+    fewshot_siamese::register(&mut registry, &Device::Cpu);
+    assert!(Model::load(&path, &registry).unwrap_err().to_string().contains("unknown kind of part `soot`"));
+    for register in [transform::register, embedder::register, encoder::register, head::register] {
+        register(&mut registry);
+    }
+    registry.register::<dyn Embedder>("both", |part, registry| {
+        Ok(Arc::new(Both([registry.load(part.child(0)?)?, registry.load(part.child(1)?)?])))
+    });
+    let loaded = Model::load(&path, &registry)?;
+
+    let states = [[0; 10], [3; 10], [1; 10]].concat();
+    let frames: Vec<Image> = states.into_iter().zip(500..).map(|(state, n)| Camera::Infrared.frame(state, n)).collect();
+    assert_eq!(loaded.classify(&frames)?, model.classify(&frames)?);
+    assert_eq!(changes(Arc::new(loaded.clone()), &frames), ["lean", "sooty", "lifted"]);
+    let alarm = Alarm(loaded.clone(), ["fine".into(), "alarm".into()]);
+    assert_eq!(changes(Arc::new(alarm), &frames), ["fine", "alarm", "fine"]);
+
+    // Two states, seen through a clean lens and through a black one.
+    let images = Camera::Infrared.dataset(40, 7);
+    let target = fewshot_core::Subset::new(&images, (0..40).chain(120..160))?;
+    let clean = read_images(&target, &Vec::from_iter(0..80))?;
+    let darken = |frame: &Image| fewshot_core::augment::Brightness::new(0.5).apply(frame, 0);
+    let dark = clean.iter().map(darken).collect::<Result<Vec<_>, _>>()?;
+    let params = Ranker::params().clusterer(Arc::new(clusterer::Slices)).metric(Arc::new(metric::WorstMissRate));
+    let mut ranker = params.fit(embed_all(&loaded, &target, &Progress::default())?.view())?;
+    for (name, frames) in [("clean", clean), ("dark", dark)] {
+        let sooty = loaded.classify(&frames)?.into_iter().map(|answer| answer.probabilities[3]).collect();
+        ranker.add(Candidate::new(name, Array2::from_shape_vec((80, 1), sooty)?)?)?;
+    }
+    let ranking = ranker.rank()?;
+    assert_eq!((ranking.metric.as_str(), ranking.ranking[0].name.as_str()), ("worst-miss-rate", "clean"));
+    assert!(ranking.ranking[0].score < 0.2 && ranking.ranking[1].score > 0.8, "{ranking:?}");
+    Ok(())
+}
+
+#[test]
+fn each_example_runs_without_an_error() -> Result<()> {
+    transform::main()?;
+    dataset::main()?;
+    embedder::main()?;
+    encoder::main()?;
+    head::main()?;
+    classifier::main()?;
+    clusterer::main()?;
+    Ok(metric::main()?)
+}
