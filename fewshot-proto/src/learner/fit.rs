@@ -10,15 +10,17 @@ use rayon::prelude::*;
 
 use super::embedder::{Block, Networks, PooledEmbedder, distinct, pool};
 use super::mixer::Mixer;
-use super::recipe::Recipe;
+use super::recipe::{Kind, Recipe};
 use super::search::{Outcome, Search};
 use crate::Ridge;
 
 const BATCH: usize = 32;
 /// The most time that embedding flipped copies may take, by the cost model.
-const FLIPS_MS: f64 = 16_000.0;
+const FLIPS_MS: f64 = 18_000.0;
 /// With a held-out accuracy above this, flips are not worth their time.
 const GOOD_ENOUGH: f64 = 0.95;
+/// Flips that are wrong raise the loss a lot, so a near tie means that all are right, and more copies are then better.
+const ALL_FLIPS_FAVOUR: f64 = 0.98;
 
 type View = (&'static str, Arc<dyn Transform>);
 
@@ -41,17 +43,19 @@ impl Fit<'_> {
         if self.search.is_possible() && recipes.len() > 1 {
             let trials: Vec<Recipe> = recipes.iter().map(Recipe::trial).collect();
             self.pool("choosing features", &networks, &trials, &mut pooled)?;
-            recipes.swap(0, self.search.best(trials.iter().map(|trial| Ok(pooled.mix(trial)?.1)))?.0);
+            recipes.swap(0, self.search.best(&trials, |trial| Ok(pooled.mix(trial)?.1))?.0);
         }
         let recipe = &recipes[0];
         self.pool("embedding", &networks, &recipes[..1], &mut pooled)?;
         let (mixer, plain) = pooled.mix(recipe)?;
-        let (_, head, outcome) = self.search.best([Ok(plain.clone())].into_iter())?;
+        let (_, head, outcome) = self.search.best(&recipes[..1], |_| Ok(plain.clone()))?;
 
         let cost_ms = recipe.cost_ms(&networks)?;
         let blocks = recipe.blocks.iter().map(|(block, _)| block.clone()).collect();
         let embedder = PooledEmbedder { networks: trim(networks, recipe)?, blocks, mixer };
         let affordable = (FLIPS_MS / (cost_ms * gallery.examples().len() as f64)) as usize;
+        // Objects are seldom upside down.
+        let affordable = affordable.min(if recipe.kind == Kind::Object { 1 } else { 3 });
         let (views, searched) = self.choose_flips(&embedder, &head, plain, outcome, affordable)?;
         let features = self.embed_the_rest(&embedder, &views, searched)?;
 
@@ -117,7 +121,7 @@ impl Fit<'_> {
             ("top to bottom", Arc::new(VerticalFlip::new(1.0))),
             ("both", Arc::new(QuarterTurns(2))),
         ];
-        let tried = if self.search.is_possible() && outcome.accuracy < GOOD_ENOUGH { affordable.min(3) } else { 0 };
+        let tried = if self.search.is_possible() && outcome.accuracy < GOOD_ENOUGH { affordable } else { 0 };
         let mut flipped = Vec::new();
         for flip in &flips[..tried] {
             let mut features = Array2::zeros((0, plain.ncols()));
@@ -134,7 +138,7 @@ impl Fit<'_> {
         };
         let (mut best, mut least): (&[usize], _) = (&[], outcome.loss);
         for set in [&[0][..], &[1], &[0, 1, 2]].into_iter().filter(|set| set.iter().all(|&flip| flip < tried)) {
-            let loss = self.search.assess(head, with(set))?.loss;
+            let loss = self.search.assess(head, with(set))?.loss * if set.len() == 3 { ALL_FLIPS_FAVOUR } else { 1.0 };
             if loss < least {
                 (best, least) = (set, loss);
             }

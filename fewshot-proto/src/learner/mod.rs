@@ -54,7 +54,7 @@ pub struct Learner {
 }
 
 impl Default for Learner {
-    /// VGG16 and DINOv2-small, within 45 ms a frame.
+    /// VGG16, ResNet-18 and DINOv2-small, within 45 ms a frame.
     fn default() -> Self {
         Self {
             budget_ms: None,

@@ -7,6 +7,10 @@ use fewshot_nn::{Network, Result};
 
 use super::embedder::{Block, Networks, Pass, distinct};
 use super::pooling::Pooling::{self, FoldedGrid, Grid, Mean, Spread};
+use crate::Ridge;
+
+/// What a pass over a single frame costs at any size.
+const READING_WEIGHTS_MS: f64 = 3.0;
 
 /// The kind of difference between classes that a recipe is good at.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,10 +46,10 @@ struct Usage {
 
 fn usage(encoder: Architecture) -> Usage {
     let (layers, sizes, smallest, step, rate): (&[&str], _, _, _, _) = match encoder {
-        ResNet18 => (&["stem", "layer1", "layer2", "layer3", "layer4"], [160, 64, 224], 32, 16, 107.0),
-        Dinov2Small => (&["block3", "block6", "block9", "block12"], [154, 112, 224], 28, 14, 68.0),
-        InceptionV3 => (&["stem", "Mixed_5d", "Mixed_6e", "Mixed_7c"], [203, 139, 299], 75, 32, 70.0),
-        _ => (&["block1", "block2", "block3", "block4", "block5"], [112, 64, 224], 32, 16, 144.0),
+        ResNet18 => (&["stem", "layer1", "layer2", "layer3", "layer4"], [128, 64, 224], 32, 16, 125.0),
+        Dinov2Small => (&["block3", "block6", "block9", "block12"], [154, 112, 224], 28, 14, 75.0),
+        InceptionV3 => (&["stem", "Mixed_5d", "Mixed_6e", "Mixed_7c"], [203, 139, 299], 75, 32, 80.0),
+        _ => (&["block1", "block2", "block3", "block4", "block5"], [128, 64, 224], 32, 16, 170.0),
     };
     Usage { layers, sizes, smallest, step, rate }
 }
@@ -73,15 +77,28 @@ impl Recipe {
         ]
     }
 
-    /// VGG16 for texture and shape, DINOv2 for objects, and both for faint patterns.
+    /// VGG16 for texture and shape, DINOv2 for objects, and both with ResNet-18 for faint patterns.
     pub(super) fn best(gain: f32) -> Vec<Self> {
         let mut recipes = Self::on(Vgg16, gain);
         let Usage { layers, sizes: [_, size, _], .. } = usage(Dinov2Small);
         let small = Pass { encoder: Dinov2Small, size, gain: None };
-        recipes[1].blocks.iter_mut().for_each(|(_, share)| *share /= 2.0);
-        recipes[1].blocks.extend(blocks(&small, &layers[..3], &[Mean, Spread], 0.5));
+        let residual = Self::on(ResNet18, gain)[1].resized(|_| 128);
+        let faint = &mut recipes[1].blocks;
+        faint.extend(residual.blocks.into_iter().chain(blocks(&small, &layers[..3], &[Mean, Spread], 1.0)));
+        faint.iter_mut().for_each(|(_, share)| *share /= 3.0);
         recipes[3] = Self::on(Dinov2Small, gain).remove(3);
         recipes
+    }
+
+    /// The heads to try, with the one that is usually best first.
+    pub(super) fn heads(&self) -> Vec<Ridge> {
+        let (linear, damped, gaussian) = (Ridge::linear(0.05), Ridge::linear(0.4), Ridge::gaussian(0.1, 0.7));
+        match self.kind {
+            Kind::Texture | Kind::Shape => vec![linear, damped, gaussian],
+            Kind::Object => vec![gaussian, damped, linear],
+            // Where classes overlap this much, the loss is too noisy to rank heads.
+            Kind::FaintPattern => vec![gaussian],
+        }
     }
 
     pub(super) fn passes(&self) -> Vec<&Pass> {
@@ -127,7 +144,7 @@ impl Recipe {
             let network = &networks[&pass.encoder];
             let layer = self.deepest(network, |other| other == pass).unwrap_or_default();
             let multiply_adds = network.multiply_adds(pass.size, pass.size, &layer)?;
-            Ok(multiply_adds as f64 / 1e6 / (usage(pass.encoder).rate * speed()))
+            Ok(READING_WEIGHTS_MS + multiply_adds as f64 / 1e6 / (usage(pass.encoder).rate * speed()))
         };
         let networks: f64 = self.passes().into_iter().map(cost).sum::<Result<_>>()?;
         // Resizing, pooling, the head and novelty.
@@ -143,7 +160,7 @@ impl Recipe {
             Kind::Object => "objects",
         };
         let passes: Vec<_> = self.passes().iter().map(|pass| format!("{} at {} px", pass.encoder, pass.size)).collect();
-        format!("{kind} from {}", passes.join(" and "))
+        format!("{kind} from {}", passes.join(", "))
     }
 }
 

@@ -3,6 +3,7 @@
 use fewshot_core::ndarray::{Array2, Array3, Axis};
 use fewshot_core::{Gallery, Head, Result, Support, calibrate, mix_seed, spread_over_classes};
 
+use super::recipe::Recipe;
 use crate::Ridge;
 
 /// About the most images that settings are compared on, and the most classes that they are drawn from.
@@ -73,19 +74,21 @@ impl Search {
         Ok(Outcome { loss: calibrate(scores.view(), &labels).1, accuracy })
     }
 
-    /// The best of some sets of features, with its head and outcome. The first wins when nothing tells them apart.
-    pub(super) fn best(&self, sets: impl Iterator<Item = Result<Array2<f32>>>) -> Result<(usize, Ridge, Outcome)> {
-        let mut best: Option<(f64, (usize, Ridge, Outcome))> = None;
-        for (index, features) in sets.enumerate() {
-            let features = features?.insert_axis(Axis(0));
-            for head in [Ridge::linear(0.05), Ridge::linear(0.4), Ridge::gaussian(0.1, 0.7)] {
+    /// The best of the recipes, given their features, with its head and outcome.
+    pub(super) fn best(
+        &self,
+        recipes: &[Recipe],
+        features: impl Fn(&Recipe) -> Result<Array2<f32>>,
+    ) -> Result<(usize, Ridge, Outcome)> {
+        let mut all = Vec::new();
+        for (index, recipe) in recipes.iter().enumerate() {
+            let features = features(recipe)?.insert_axis(Axis(0));
+            for (rank, head) in recipe.heads().into_iter().enumerate() {
                 let outcome = self.assess(&head, features.clone())?;
-                let handicapped = outcome.loss + if best.is_some() { MARGIN } else { 0.0 };
-                if best.as_ref().is_none_or(|(least, _)| handicapped < *least) {
-                    best = Some((handicapped, (index, head, outcome)));
-                }
+                let handicap = MARGIN * (index.min(1) + rank.min(1)) as f64;
+                all.push((outcome.loss + handicap, (index, head, outcome)));
             }
         }
-        Ok(best.expect("there is a set of features").1)
+        Ok(all.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a recipe").1)
     }
 }

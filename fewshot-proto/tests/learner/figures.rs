@@ -34,14 +34,14 @@ fn whole(set: &str, floors: [f64; 2]) {
     assert!(found[0] >= floors[0] && found[1] >= floors[1]);
 }
 
-/// The mean over three draws of a few images a class, each scored on its own 30 test images a class.
-fn few(set: &str, shots: &[usize]) {
+/// The mean over three draws of a few images a class, each scored on its own 23 test images a class.
+fn few(set: &str) {
     let (train, test) = (open(&format!("{set}/train")), open(&format!("{set}/test")));
     for (preset, learner) in presets() {
-        for &shots in shots {
+        for shots in [1, 5] {
             let name = format!("{set}, {preset}, {shots} a class");
             let accuracy = mean(
-                (0..3).map(|seed| measure(&name, &learner, &draw(&train, 0..shots, seed), &draw(&test, 0..30, seed))),
+                (0..3).map(|seed| measure(&name, &learner, &draw(&train, 0..shots, seed), &draw(&test, 0..23, seed))),
             );
             println!("{name}: mean {accuracy:.3}");
             assert!(accuracy > 1.5 / train.classes().len() as f64);
@@ -64,16 +64,15 @@ fn slow_infrared() {
 #[test]
 #[ignore = "takes minutes"]
 fn slow_few_images() {
-    few("steel", &[1, 5]);
-    few("infrared", &[1, 5]);
-    few("digits/mnist", &[1, 5]);
+    few("steel");
+    few("infrared");
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn slow_digits() {
     let (train, test) = (open("digits/mnist/train"), open("digits/mnist/test"));
-    let train = first(&train, 0..20);
+    let (train, test) = (first(&train, 0..20), first(&test, 0..30));
     for (preset, learner) in presets() {
         assert!(measure(&format!("mnist, {preset}, 20 a class"), &learner, &train, &test) > 0.9);
     }

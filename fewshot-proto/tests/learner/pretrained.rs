@@ -23,7 +23,7 @@ fn the_fast_preset_learns_steel_and_knows_spoiled_frames() {
 }
 
 #[test]
-#[ignore = "needs the data sets in FEWSHOT_DATA, VGG16 and DINOv2"]
+#[ignore = "needs the data sets in FEWSHOT_DATA, VGG16, ResNet-18 and DINOv2"]
 fn the_default_learns_digits_and_survives_saving() {
     let (train, validation) = (open("digits/mnist/train"), open("digits/mnist/val"));
     let (train, validation) = (draw(&train, 0..4, 0), draw(&validation, 0..5, 0));
