@@ -1,9 +1,13 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use fewshot_core::augment::{Intake, Region};
+use fewshot_core::{Dataset, Image, Model};
 use fewshot_examples::{device, open_classes, progress_bar};
-use fewshot_nn::{Architecture, Network, Training};
-use fewshot_proto::Prototypical;
+use fewshot_nn::{Architecture, Network, Training, Weights};
+use fewshot_proto::{Learner, Prototypical};
+use fewshot_siamese::Siamese;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,11 +16,158 @@ pub struct Args {
     /// The model file to write
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
+    /// More images of the same classes, to pick the best epoch and to calibrate confidence and novelty
+    #[arg(long, value_name = "DIR")]
+    val: Option<PathBuf>,
+    /// The learner
+    #[arg(long, value_enum, default_value_t = Method::Auto)]
+    method: Method,
+    /// conv4 or vgg16-bn, from random weights; vgg16, resnet18, dinov2-small or inception-v3, from pretrained ones
+    #[arg(long, value_name = "NAME")]
+    encoder: Option<Architecture>,
+    /// A folder or file of pretrained weights, in place of Hugging Face
+    #[arg(long, value_name = "DIR")]
+    weights: Option<PathBuf>,
+    /// The side of the encoder's input
+    #[arg(long, value_name = "PX")]
+    size: Option<usize>,
+    /// The most epochs to train the encoder for; 0 leaves it as it is
+    #[arg(long, value_name = "N")]
+    epochs: Option<usize>,
+    /// A ready-made choice of settings
+    #[arg(long, value_enum)]
+    preset: Option<Preset>,
+    /// The same seed gives the same model
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Adam's rate, when an encoder is trained
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f64>,
+    /// Keep an encoder's training in this file, and resume from it
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// The most time for a frame on two cores, for the default learner
+    #[arg(long, value_name = "MS", conflicts_with_all = ["learning_rate", "checkpoint"])]
+    budget_ms: Option<f64>,
+    /// Look only at this part of each frame
+    #[arg(long, value_name = "LEFT,TOP,WIDTH,HEIGHT")]
+    region: Option<Region>,
+    /// An image of a frame's size, dark where frames are to be ignored
+    #[arg(long, value_name = "FILE")]
+    mask: Option<PathBuf>,
+    /// The share of known frames that may be called unknown
+    #[arg(long, value_name = "SHARE", default_value_t = Model::FALSE_ALARM_RATE)]
+    false_alarm_rate: f32,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Method {
+    /// The default learner on pretrained features; or `proto`, if other flags ask for an encoder to be trained
+    Auto,
+    /// A prototypical network
+    Proto,
+    /// A Siamese network with k nearest neighbours
+    Siamese,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Preset {
+    /// The flame paper's settings, with vgg16-bn unless another encoder is named
+    Paper,
+    /// One small encoder
+    Fast,
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
-    let learner = Prototypical::new(Network::random(Architecture::Conv4, 3, 0, &device()?)?);
-    let model = learner.training(Training::default().progress(progress_bar())).fit(&open_classes(&args.dir)?, None)?;
+    let folder = args.out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    ensure!(folder.is_dir(), "cannot write {}: there is no folder {}", args.out.display(), folder.display());
+    ensure!(!args.out.is_dir(), "{} is a folder: --out takes the name of a file", args.out.display());
+    ensure!(args.false_alarm_rate > 0.0 && args.false_alarm_rate < 1.0, "--false-alarm-rate must lie between 0 and 1");
+
+    let train = open_classes(&args.dir)?;
+    let validation = args.val.as_deref().map(open_classes).transpose()?;
+    let validation = validation.as_ref().map(|folder| folder as &dyn Dataset);
+    let model = if args.trains_a_network() { args.network(&train, validation)? } else { args.default_learner(&train, validation)? };
+    let model = model.with_false_alarm_rate(args.false_alarm_rate)?;
     model.save(&args.out)?;
     crate::change::describe(&model, json)
 }
+
+impl Args {
+    fn trains_a_network(&self) -> bool {
+        self.method != Method::Auto
+            || self.preset == Some(Preset::Paper)
+            || self.encoder.is_some_and(|encoder| !encoder.is_pretrained())
+            || self.epochs.is_some_and(|epochs| epochs > 0)
+            || self.learning_rate.is_some()
+            || self.checkpoint.is_some()
+    }
+
+    fn weights(&self) -> Weights {
+        self.weights.clone().map_or(Weights::Hub, Weights::Path)
+    }
+
+    fn intake(&self) -> Result<Intake> {
+        let mask = self.mask.as_ref().map(Image::open).transpose().context("the mask")?;
+        Ok(Intake::default().with(self.region, Intake::region).with(mask.as_ref(), Intake::mask))
+    }
+
+    fn default_learner(&self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
+        let learner = if self.preset == Some(Preset::Fast) { Learner::fast() } else { Learner::default() }
+            .with(self.encoder, Learner::encoder)
+            .with(self.size, Learner::size)
+            .with(self.budget_ms, Learner::budget_ms)
+            .weights(self.weights())
+            .device(device()?)
+            .seed(self.seed)
+            .intake(self.intake()?)
+            .progress(progress_bar());
+        Ok(validation.map_or_else(|| learner.fit(train), |validation| learner.fit_with_validation(train, validation))?)
+    }
+
+    fn network(&self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
+        ensure!(self.budget_ms.is_none(), "--budget-ms is for the default learner: choose --encoder and --size instead");
+        let paper = self.preset == Some(Preset::Paper);
+        let architecture = self.encoder.unwrap_or(if paper { Architecture::Vgg16Bn } else { Architecture::Conv4 });
+        let (encoder, training) = if architecture.is_pretrained() {
+            let encoder = Network::pretrained(architecture, &self.weights(), &device()?, &progress_bar())?;
+            // VGG16 at its published size would take a tenth of a second a frame.
+            let size = if architecture == Architecture::Vgg16 { 84 } else { architecture.input_size() };
+            (encoder, Training::fine_tuning().size(size))
+        } else {
+            (Network::random(architecture, 3, self.seed, &device()?)?, Training::default())
+        };
+        // The paper flattens the last map.
+        let last_map = encoder.layers().into_iter().rfind(|layer| paper && layer.starts_with("pool") && layer != "pooled");
+        let encoder = encoder.up_to(last_map.as_deref().unwrap_or("pooled"))?;
+        let training = if paper { Training::paper() } else { training }
+            .with(self.size, Training::size)
+            .with(self.epochs, Training::epochs)
+            .with(self.learning_rate, Training::learning_rate)
+            .with(self.checkpoint.clone(), Training::checkpoint)
+            .seed(self.seed)
+            .intake(self.intake()?)
+            .progress(progress_bar());
+
+        let (name, model) = if self.method == Method::Siamese {
+            let learner = if paper { Siamese::paper(encoder) } else { Siamese::new(encoder) };
+            ("Siamese network", learner.training(training).fit(train, validation)?)
+        } else {
+            let learner = if paper { Prototypical::paper(encoder) } else { Prototypical::new(encoder) };
+            ("Prototypical network", learner.training(training).fit(train, validation)?)
+        };
+        Ok(model.with_description(format!("{name} on {architecture}{}", if paper { ", the paper's preset" } else { "" })))
+    }
+}
+
+/// Applies a builder's setting if its flag was given.
+trait With: Sized {
+    fn with<T>(self, flag: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match flag {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<Builder> With for Builder {}
