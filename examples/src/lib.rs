@@ -18,7 +18,9 @@ pub fn device() -> Result<Device> {
 /// The loaders of every part that the workspace's crates can save.
 pub fn registry() -> Result<Registry> {
     let (mut registry, device) = (Registry::default(), device()?);
+    fewshot_proto::register(&mut registry, &device);
     fewshot_siamese::register(&mut registry, &device);
+    fewshot_translate::register(&mut registry, &device);
     Ok(registry)
 }
 
