@@ -1,0 +1,132 @@
+use std::sync::Arc;
+
+use fewshot_core::augment::{Intake, Pipeline};
+use fewshot_core::{Classifier, Dataset, Embedder, Image, Model, Progress, Subset, Transform, fit_intake};
+
+use super::Adaptation;
+use super::check::Kept;
+use super::correction::{Cameras, MATCHED_FRAMES};
+use super::frames::{BATCH, Through, first, shuffled};
+use super::refit::Refit;
+use super::subject::AfterIntake;
+use crate::stats::{self, mean, sample};
+use crate::{Result, check};
+
+/// The most frames that are used: so many a class, with a floor.
+const MOST_FRAMES: (usize, usize) = (20, 1000);
+/// One frame in this many is kept from the head, for the novelty threshold.
+const NOVELTY_EVERY: usize = 5;
+/// With a larger share of samples outside the model's window, the new camera gets a window of its own.
+const MOST_CLIPPED: f64 = 0.25;
+
+/// Adapts a classifier to a new camera from unlabelled frames. See the [module's guide](super).
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Adapter<'a> {
+    pub(super) source: Option<&'a dyn Dataset>,
+    pub(super) candidates: Vec<(String, Arc<dyn Transform>)>,
+    pub(super) seed: u64,
+    pub(super) progress: Progress,
+}
+
+impl<'a> Adapter<'a> {
+    /// Images from the camera that the classifier was trained on, which need no labels.
+    ///
+    /// They allow amplitude matching. Without them a [`Model`] matches histograms and colours to the thumbnails that
+    /// it keeps, and another classifier does without.
+    pub fn source(self, images: &'a dyn Dataset) -> Self {
+        Self { source: Some(images), ..self }
+    }
+
+    /// Adds a translator of your own. If there are any, the choice is among them, and no corrections are searched.
+    ///
+    /// For a [`Model`] it gets frames after the intake, from 0 to 1. It is always applied with seed 0.
+    pub fn candidate(mut self, name: impl Into<String>, translator: Arc<dyn Transform>) -> Self {
+        self.candidates.push((name.into(), translator));
+        self
+    }
+
+    /// The seed of every random choice: 0 by default.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Follows the work, and can cancel it.
+    pub fn progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// The model for the new camera, with its correction, head and novelty threshold, and an account of each step.
+    pub fn adapt(&self, model: &Model, target: &dyn Dataset) -> Result<(Model, Adaptation)> {
+        let chosen = self.frames(target, model)?;
+        let frames = Through(&chosen, &Pipeline::new());
+        let intake = intake_for(model, &frames)?;
+        let source = match self.source {
+            Some(source) => self.source_images(&Through(source, model.intake()))?,
+            None => {
+                let some = sample(model.examples().len(), MATCHED_FRAMES, self.seed);
+                some.into_iter().map(|image| model.examples()[image].thumbnail.clone()).collect()
+            }
+        };
+        let (mut adaptation, seen) = self.choose(&AfterIntake::new(model), &Through(&frames, &intake), source)?;
+        adaptation.new_window = intake != *model.intake();
+        let mut model = model.with_intake(intake);
+        if let Some(transform) = &adaptation.transform {
+            model = model.with_correction(transform.clone());
+        }
+
+        let mut novelty_rows: Vec<usize> = (0..frames.len()).collect();
+        if let Some(seen) = seen {
+            let refit = Refit::new(&model, seen, self.seed, &self.progress)?;
+            let decision = refit.decide()?;
+            if decision.kept.is_none() {
+                let taught: Vec<usize>;
+                (novelty_rows, taught) = novelty_rows.into_iter().partition(|row| row % NOVELTY_EVERY == 0);
+                let trusted = refit.trusted(&taught)?;
+                adaptation.pseudo_labelled = trusted.len();
+                model = model.add_labelled(&frames, &trusted, &self.progress)?;
+            }
+            adaptation.refit = Some(decision);
+        }
+        // Familiar frames may show one class alone, and a threshold fitted on them would make the others unknown.
+        if adaptation.correction.kept != Some(Kept::Familiar) {
+            model = model.refit_novelty(&Subset::new(&frames, novelty_rows)?, &self.progress)?;
+            model = model.with_description(format!("{}; adapted to a new camera", model.description()));
+            adaptation.new_novelty_threshold = true;
+        }
+        Ok((model, adaptation))
+    }
+
+    /// The correction alone, for any classifier. The embedder gives the features that frames are clustered by.
+    pub fn correct(
+        &self,
+        classifier: &dyn Classifier,
+        embedder: &dyn Embedder,
+        target: &dyn Dataset,
+    ) -> Result<Adaptation> {
+        let source = self.source.map_or(Ok(Vec::new()), |source| self.source_images(source))?;
+        Ok(self.choose(&(classifier, embedder), &self.frames(target, classifier)?, source)?.0)
+    }
+
+    fn frames<'b>(&self, target: &'b dyn Dataset, classifier: &dyn Classifier) -> Result<Subset<'b>> {
+        check::at_least("the target", "images", target.len(), 1)?;
+        shuffled(target, for_classes(MOST_FRAMES, classifier), self.seed, &self.progress)
+    }
+
+    fn source_images(&self, source: &dyn Dataset) -> Result<Vec<Image>> {
+        check::at_least("the source", "images", source.len(), 1)?;
+        let some = Subset::new(source, stats::shuffled(source.len(), self.seed))?;
+        first(&Through(&some, &Cameras::shrink(&some.image(0)?)), MATCHED_FRAMES)
+    }
+}
+
+pub(super) fn for_classes((each, floor): (usize, usize), classifier: &dyn Classifier) -> usize {
+    floor.max(each * classifier.classes().len())
+}
+
+/// The model's intake, with a new window if the frames are of another depth or lie outside its own.
+fn intake_for(model: &Model, frames: &dyn Dataset) -> Result<Intake> {
+    let intake = model.intake();
+    let clipped = mean(first(frames, BATCH)?.iter().map(|frame| intake.outside_window(frame).into()));
+    Ok(if clipped > MOST_CLIPPED { fit_intake(intake, frames)? } else { intake.clone() })
+}

@@ -1,0 +1,114 @@
+//! Picks a candidate on some frames, and checks it on the others.
+
+use std::sync::Arc;
+
+use fewshot_core::augment::Pipeline;
+use fewshot_core::{Classifier, Dataset, Image, Progress, Subset, Transform, classify_all};
+use ndarray::s;
+
+use super::adapter::for_classes;
+use super::check::{Check, Kept, candidate, is_stranger};
+use super::correction::Cameras;
+use super::frames::{Through, first};
+use super::search::Search;
+use super::subject::{Seen, Subject};
+use super::{Adaptation, Adapter, Decision};
+use crate::stats::mean;
+use crate::{Candidate, Ranker, Result};
+
+/// The fewest frames that can be adapted to, and the most that the search meets: so many a class, with a floor.
+const FEWEST_FRAMES: (usize, usize) = (4, 16);
+const SEARCH_FRAMES: (usize, usize) = (10, 72);
+/// With a smaller share of unknown frames, the camera has not changed in any way that the classifier can see.
+const MOST_UNKNOWN: f64 = 0.1;
+const PICTURES: usize = 8;
+
+impl Adapter<'_> {
+    /// The account so far and, unless the frames were left alone at once, how they look with the choice made.
+    pub(super) fn choose(
+        &self,
+        subject: &dyn Subject,
+        frames: &dyn Dataset,
+        source: Vec<Image>,
+    ) -> Result<(Adaptation, Option<Seen>)> {
+        let classifier = subject.classifier();
+        let before = subject.see(frames, &self.progress)?;
+        let unknown = mean(before.predictions.iter().map(|prediction| f64::from(prediction.unknown)));
+        let mut adaptation = Adaptation::new(frames.len(), unknown);
+        adaptation.before = first(frames, PICTURES)?.into_iter().zip(before.predictions.clone()).collect();
+        let needed = for_classes(FEWEST_FRAMES, classifier);
+        if before.predictions[0].novelty.is_some() && unknown < MOST_UNKNOWN {
+            adaptation.correction.kept = Some(Kept::Familiar);
+        } else if frames.len() < needed {
+            adaptation.correction.kept = Some(Kept::TooFewFrames(needed));
+        }
+        if adaptation.correction.kept.is_some() {
+            return Ok((adaptation, None));
+        }
+
+        let searched = for_classes(SEARCH_FRAMES, classifier).min(frames.len() / 2);
+        let mut ranker = Ranker::params().seed(self.seed).fit(before.features.slice(s![..searched, ..]))?;
+        let some = Subset::new(frames, 0..searched)?;
+        let (name, transform) = if self.candidates.is_empty() {
+            self.search(classifier, &some, source, &mut ranker)?
+        } else {
+            self.compare(classifier, &some, &mut ranker)?
+        };
+        (adaptation.best_candidate, adaptation.search) = (name, Some(ranker.rank()?));
+
+        let corrected = Through(frames, &transform);
+        let after = subject.see(&corrected, &self.progress)?;
+        adaptation.after = first(&corrected, PICTURES)?.into_iter().zip(after.predictions.clone()).collect();
+        adaptation.correction = self.judge(&before, &after, searched)?;
+        let adopted = adaptation.correction.kept.is_none();
+        adaptation.transform = adopted.then_some(transform);
+        Ok((adaptation, Some(if adopted { after } else { before })))
+    }
+
+    fn search(
+        &self,
+        classifier: &dyn Classifier,
+        frames: &dyn Dataset,
+        source: Vec<Image>,
+        ranker: &mut Ranker,
+    ) -> Result<(String, Arc<dyn Transform>)> {
+        let frames = first(&Through(frames, &Cameras::shrink(&frames.image(0)?)), frames.len())?;
+        let cameras = Cameras::new(&frames, source, self.source.is_some());
+        let best = Search::run(classifier, &cameras, &frames, ranker, &self.progress)?;
+        Ok((best.name(), Arc::new(cameras.transform(best)?)))
+    }
+
+    fn compare(
+        &self,
+        classifier: &dyn Classifier,
+        frames: &dyn Dataset,
+        ranker: &mut Ranker,
+    ) -> Result<(String, Arc<dyn Transform>)> {
+        let mut candidates = self.candidates.clone();
+        candidates.push((Candidate::UNTRANSLATED.into(), Arc::new(Pipeline::new())));
+        for (done, (name, transform)) in candidates.iter().enumerate() {
+            self.progress.report("translating", done, candidates.len())?;
+            let predictions = classify_all(classifier, &Through(frames, transform), &Progress::default())?;
+            ranker.add(candidate(name, &predictions)?)?;
+        }
+        let best = ranker.rank()?.ranking.swap_remove(0).name;
+        Ok(candidates.into_iter().find(|(name, _)| *name == best).expect("every ranked name is a candidate's"))
+    }
+
+    /// Weighs the winner on the frames after the first `searched`.
+    fn judge(&self, before: &Seen, after: &Seen, searched: usize) -> Result<Decision> {
+        let mut ranker = Ranker::params().seed(self.seed).fit(before.features.view())?;
+        ranker.add(candidate("before", &before.predictions)?)?;
+        ranker.add(candidate("after", &after.predictions)?)?;
+        let labels = ranker.pseudo_labels()?.select(&(searched..before.predictions.len()).collect::<Vec<_>>())?;
+        let (before, after) = (&before.predictions[searched..], &after.predictions[searched..]);
+        let check = Check::new(&labels, &candidate("before", before)?, &candidate("after", after)?)?;
+        let objections = [
+            labels.doubt().cloned().map(Kept::Doubt),
+            (!check.estimated_accuracy.is_clear_gain()).then_some(Kept::NoGain),
+            (check.blind_agreement.after < check.blind_agreement.before).then_some(Kept::BlindLabelsDisagree),
+            is_stranger(before, after).then_some(Kept::LessFamiliar),
+        ];
+        Ok(Decision { check: Some(check), kept: objections.into_iter().flatten().next() })
+    }
+}

@@ -1,0 +1,78 @@
+//! The classifier under adaptation, with the features that frames are clustered by.
+
+use fewshot_core::augment::{Intake, Pixels};
+use fewshot_core::{Classifier, Dataset, Embedder, Image, Model, Prediction, Progress};
+use fewshot_core::{classify_all, embed_all, read_images};
+use ndarray::{Array2, Axis};
+
+use super::frames::BATCH;
+use crate::Result;
+
+/// What a classifier and an embedder make of a set of frames.
+pub(super) struct Seen {
+    pub predictions: Vec<Prediction>,
+    pub features: Array2<f32>,
+}
+
+pub(super) trait Subject {
+    fn classifier(&self) -> &dyn Classifier;
+
+    fn see(&self, frames: &dyn Dataset, progress: &Progress) -> Result<Seen>;
+}
+
+impl Subject for (&dyn Classifier, &dyn Embedder) {
+    fn classifier(&self) -> &dyn Classifier {
+        self.0
+    }
+
+    fn see(&self, frames: &dyn Dataset, progress: &Progress) -> Result<Seen> {
+        Ok(Seen {
+            predictions: classify_all(self.0, frames, progress)?,
+            features: embed_all(self.1, frames, progress)?,
+        })
+    }
+}
+
+/// A model for frames that have been through its intake already, which is where a correction goes.
+pub(super) struct AfterIntake(Model);
+
+impl AfterIntake {
+    pub fn new(model: &Model) -> Self {
+        Self(model.with_intake(Intake::default().window(0.0..=1.0)))
+    }
+
+    fn classify_with_features(&self, frames: &[Image]) -> fewshot_core::Result<(Vec<Prediction>, Array2<f32>)> {
+        let as_floats = |frame: &Image| {
+            Image::new(frame.width(), frame.height(), frame.channels(), Pixels::F32(frame.unit_samples()))
+        };
+        self.0.classify_with_features(&frames.iter().map(as_floats).collect::<Result<Vec<_>, _>>()?)
+    }
+}
+
+impl Classifier for AfterIntake {
+    fn classes(&self) -> &[String] {
+        self.0.classes()
+    }
+
+    fn classify(&self, frames: &[Image]) -> fewshot_core::Result<Vec<Prediction>> {
+        Ok(self.classify_with_features(frames)?.0)
+    }
+}
+
+impl Subject for AfterIntake {
+    fn classifier(&self) -> &dyn Classifier {
+        self
+    }
+
+    /// One pass of the network gives both.
+    fn see(&self, frames: &dyn Dataset, progress: &Progress) -> Result<Seen> {
+        let mut seen = Seen { predictions: Vec::new(), features: Array2::zeros((0, self.0.support().dimensions())) };
+        for batch in (0..frames.len()).collect::<Vec<_>>().chunks(BATCH) {
+            progress.report("classifying", batch[0], frames.len())?;
+            let (predictions, features) = self.classify_with_features(&read_images(frames, batch)?)?;
+            seen.predictions.extend(predictions);
+            seen.features.append(Axis(0), features.view()).expect("a model's features have one width");
+        }
+        Ok(seen)
+    }
+}

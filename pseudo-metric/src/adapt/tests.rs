@@ -1,0 +1,136 @@
+//! Generated frames show that the steps fit together and that the guards hold, not how accurate the method is.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use fewshot_core::augment::{Blur, Invert, Pipeline, Pixels, VerticalFlip};
+use fewshot_core::{
+    Classifier, Dataset, Embedder, Image, Memory, Model, Part, Progress, Prototypes, Registry, Transform,
+};
+use ndarray::Array2;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{Adapter, Kept};
+use crate::Error;
+
+const SIDE: usize = 16;
+const CLASSES: [&str; 3] = ["corner", "middle", "wide"];
+
+/// The frame itself, at 8×8.
+struct Thumbnail;
+
+impl Embedder for Thumbnail {
+    fn embed(&self, images: &[Image]) -> fewshot_core::Result<Array2<f32>> {
+        let small = |image| fewshot_core::augment::Resize::new(8, 8).apply(image, 0).unwrap().unit_samples();
+        Ok(Array2::from_shape_vec((images.len(), 64), images.iter().flat_map(small).collect()).unwrap())
+    }
+
+    fn to_part(&self) -> fewshot_core::Result<Part> {
+        Ok(Part::new("thumbnail", &())?)
+    }
+}
+
+/// So many frames of each class: a glow whose place and width are the class, with the camera applied to its levels.
+fn frames(counts: [usize; 3], seed: u64, camera: impl Fn(Vec<f32>) -> Pixels) -> Memory {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    let classes = (0..3).flat_map(|class| std::iter::repeat_n(class, counts[class]));
+    Memory::new(classes.map(|class| {
+        let glow: [f32; 3] = [[5.0, 4.0, 2.0], [8.0, 7.0, 2.0], [8.0, 9.0, 4.0]][class];
+        let [x, y, width] = glow.map(|mean| mean + random.random_range(-0.5..0.5));
+        let level = |pixel: usize| {
+            let distance = ((pixel % SIDE) as f32 - x).hypot((pixel / SIDE) as f32 - y) / width;
+            0.2 + 0.6 * (-distance * distance).exp() + random.random_range(-0.05..0.05)
+        };
+        (Image::new(SIDE, SIDE, 1, camera((0..SIDE * SIDE).map(level).collect())).unwrap(), CLASSES[class])
+    }))
+}
+
+fn plain(levels: Vec<f32>) -> Pixels {
+    Pixels::U8(levels.iter().map(|level| (255.0 * level) as u8).collect())
+}
+
+fn negative(levels: Vec<f32>) -> Pixels {
+    plain(levels.iter().map(|level| 1.0 - level).collect())
+}
+
+fn model() -> Model {
+    Model::params(Arc::new(Thumbnail), Prototypes::euclidean()).fit(&frames([30; 3], 0, plain)).unwrap()
+}
+
+/// The shares of a set that a model gets right, and that it calls unknown.
+fn outcome(model: &Model, test: &Memory) -> (f64, f64) {
+    let answers = fewshot_core::classify_all(model, test, &Progress::default()).unwrap();
+    let right = answers.iter().enumerate().filter(|(index, answer)| Some(answer.label) == test.label(*index)).count();
+    let unknown = answers.iter().filter(|answer| answer.unknown).count();
+    (right as f64 / test.len() as f64, unknown as f64 / test.len() as f64)
+}
+
+#[test]
+fn an_adapted_model_knows_the_new_camera_after_saving() {
+    let black_hot =
+        |levels: Vec<f32>| Pixels::U16(levels.iter().map(|level| (7000.0 - 300.0 * level) as u16).collect());
+    let (adapted, adaptation) = Adapter::default().adapt(&model(), &frames([40; 3], 1, black_hot)).unwrap();
+    assert!(adaptation.new_window && adaptation.best_candidate.contains("invert"), "{adaptation}");
+    assert!(adaptation.report().unwrap().to_html().contains("After the correction"));
+
+    let folder = tempfile::tempdir().unwrap();
+    adapted.save(folder.path().join("model")).unwrap();
+    let mut registry = Registry::default();
+    fewshot_core::register(&mut registry);
+    registry.register::<dyn Embedder>("thumbnail", |_, _| Ok(Arc::new(Thumbnail)));
+    let loaded = Model::load(folder.path().join("model"), &registry).unwrap();
+    let (accuracy, unknown) = outcome(&loaded, &frames([50; 3], 2, black_hot));
+    assert!(accuracy > 0.95 && unknown < 0.1, "{accuracy} right and {unknown} unknown after\n{adaptation}");
+}
+
+#[test]
+fn the_same_camera_leaves_the_model_alone_whatever_the_classes() {
+    let model = model();
+    for counts in [[40; 3], [100, 5, 5], [0, 90, 0]] {
+        let (adapted, adaptation) = Adapter::default().adapt(&model, &frames(counts, 1, plain)).unwrap();
+        assert_eq!(adaptation.correction.kept, Some(Kept::Familiar), "{counts:?}");
+        assert_eq!((adapted.support(), adapted.novelty_threshold()), (model.support(), model.novelty_threshold()));
+    }
+}
+
+#[test]
+fn a_head_never_learns_from_one_class_alone() {
+    let (_, adaptation) = Adapter::default().adapt(&model(), &frames([0, 90, 0], 1, negative)).unwrap();
+    assert_eq!(adaptation.pseudo_labelled, 0, "{adaptation}");
+}
+
+#[test]
+fn the_order_of_the_frames_and_their_copies_make_no_difference() {
+    let (model, target) = (model(), frames([20; 3], 1, negative));
+    let backwards = (0..2 * target.len()).rev().map(|index| target.image(index / 2).unwrap());
+    let account = |target: &Memory| serde_json::to_value(Adapter::default().adapt(&model, target).unwrap().1).unwrap();
+    assert_eq!(account(&target), account(&Memory::unlabelled(backwards)));
+}
+
+#[test]
+fn the_best_of_the_users_translators_is_adopted_and_a_useless_one_is_not() {
+    let (model, target) = (model(), frames([40; 3], 1, negative));
+    let useless = Adapter::default().candidate("blur", Arc::new(Blur::new(1.0)));
+    let adaptation = useless.correct(&model, &Thumbnail, &target).unwrap();
+    assert!(adaptation.transform.is_none() && adaptation.warning().is_some(), "{adaptation}");
+
+    let upturned = Pipeline::new().then(Invert).then(VerticalFlip::new(1.0));
+    let all = useless.candidate("right", Arc::new(Invert)).candidate("upturned", Arc::new(upturned));
+    let adaptation = all.correct(&model, &Thumbnail, &target).unwrap();
+    assert_eq!((&*adaptation.best_candidate, &adaptation.correction.kept), ("right", &None));
+}
+
+#[test]
+fn few_frames_are_a_reason_and_none_or_cancelling_an_error() {
+    let model = model();
+    let (adapted, adaptation) = Adapter::default().adapt(&model, &frames([3; 3], 1, negative)).unwrap();
+    assert_eq!((adaptation.correction.kept, adapted.classes()), (Some(Kept::TooFewFrames(16)), model.classes()));
+    assert!(matches!(Adapter::default().adapt(&model, &Memory::unlabelled([])), Err(Error::TooFew { .. })));
+
+    let stop = |step: fewshot_core::Step| {
+        if step.stage == "searching" { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let cancelled = Adapter::default().progress(Progress::new(stop)).adapt(&model, &frames([20; 3], 1, negative));
+    assert_eq!(cancelled.unwrap_err().to_string(), "cancelled");
+}
