@@ -1,3 +1,107 @@
-//! The `adapt` program.
+//! Carries a model to a new camera with no new labels.
 
-fn main() {}
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use fewshot_core::{Evaluation, Folder, Model, Progress};
+use fewshot_examples::{load_model, note, open_classes, outln, progress_bar, run};
+use pseudo_metric::adapt::{Adaptation, Adapter};
+
+/// Adapts a model to a new camera from unlabelled frames, and writes one model file that `monitor` uses like any other.
+#[derive(Parser)]
+#[command(name = "adapt")]
+struct Arguments {
+    /// The model, trained on the old camera.
+    #[arg(long, value_name = "MODEL")]
+    classifier: PathBuf,
+    /// Frames of known states from the new camera, at any depth. Their names and order are not used.
+    #[arg(long, value_name = "DIR")]
+    target: PathBuf,
+    /// Where to write the adapted model.
+    #[arg(long, value_name = "MODEL")]
+    out: PathBuf,
+    /// Images from the old camera, at any depth, to match the new one to.
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
+    /// What makes the new camera's frames look like the old one's.
+    #[arg(long, value_enum, default_value_t = Translator::Corrections)]
+    translator: Translator,
+    /// Write a page with frames before and after, the checks and the ranking.
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Labelled frames from the new camera, a folder a class, to score each step afterwards. They decide nothing.
+    #[arg(long, value_name = "DIR")]
+    truth: Option<PathBuf>,
+    /// The seed of every random choice.
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Print one JSON object.
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Translator {
+    /// A search over scale, shift, rotation, blur, tones and the like.
+    Corrections,
+}
+
+fn main() -> ExitCode {
+    run(|| adapt(&Arguments::parse()))
+}
+
+fn adapt(arguments: &Arguments) -> Result<()> {
+    let progress = progress_bar();
+    let model = load_model(&arguments.classifier)?;
+    let target = Folder::unlabelled([&arguments.target])?;
+    let source = arguments.source.as_ref().map(|folder| Folder::unlabelled([folder])).transpose()?;
+    let truth = arguments.truth.as_deref().map(open_classes).transpose()?;
+
+    let mut adapter = Adapter::default().seed(arguments.seed).progress(progress.clone());
+    if let Some(source) = &source {
+        adapter = adapter.source(source);
+    }
+    let (adapted, adaptation) = match arguments.translator {
+        Translator::Corrections => adapter.adapt(&model, &target)?,
+    };
+    adapted.save(&arguments.out)?;
+    if let Some(path) = &arguments.report {
+        adaptation.report()?.save(path)?;
+    }
+    adaptation.warning().into_iter().for_each(note);
+
+    let scores = truth.map(|truth| score_steps(&model, &adapted, &adaptation, &truth, &progress)).transpose()?;
+    if arguments.json {
+        let mut json = serde_json::to_value(&adaptation)?;
+        json["estimated_accuracy"] = adaptation.estimated_accuracy().into();
+        json["true_accuracy"] = serde_json::to_value(scores)?;
+        outln!("{json}")?;
+    } else {
+        outln!("{adaptation}")?;
+        if let Some([before, corrected, refitted]) = scores {
+            outln!("True accuracy       {before:.3} before, {corrected:.3} corrected, {refitted:.3} refitted")?;
+        }
+    }
+    Ok(())
+}
+
+/// The balanced accuracy before adapting, after the correction and after refitting.
+fn score_steps(
+    model: &Model,
+    adapted: &Model,
+    adaptation: &Adaptation,
+    truth: &Folder,
+    progress: &Progress,
+) -> Result<[f64; 3]> {
+    let score = |model: &Model| Evaluation::new(model, truth, progress).map(|scores| scores.balanced_accuracy);
+    // The old window may not even accept the new camera's frames.
+    let model = model.with_intake(adapted.intake().clone());
+    let before = score(&model)?;
+    let corrected = match &adaptation.transform {
+        Some(transform) => score(&model.with_correction(transform.clone()))?,
+        None => before,
+    };
+    Ok([before, corrected, if adaptation.pseudo_labelled > 0 { score(adapted)? } else { corrected }])
+}
