@@ -87,7 +87,11 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let train = open_classes(&args.dir)?;
     let validation = args.val.as_deref().map(open_classes).transpose()?;
     let validation = validation.as_ref().map(|folder| folder as &dyn Dataset);
-    let model = if args.trains_a_network() { args.network(&train, validation)? } else { args.default_learner(&train, validation)? };
+    let model = if args.trains_a_network() {
+        args.network(&train, validation)?
+    } else {
+        args.default_learner(&train, validation)?
+    };
     let model = model.with_false_alarm_rate(args.false_alarm_rate)?;
     model.save(&args.out)?;
     crate::change::describe(&model, json)
@@ -122,11 +126,15 @@ impl Args {
             .seed(self.seed)
             .intake(self.intake()?)
             .progress(progress_bar());
-        Ok(validation.map_or_else(|| learner.fit(train), |validation| learner.fit_with_validation(train, validation))?)
+        Ok(validation
+            .map_or_else(|| learner.fit(train), |validation| learner.fit_with_validation(train, validation))?)
     }
 
     fn network(&self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
-        ensure!(self.budget_ms.is_none(), "--budget-ms is for the default learner: choose --encoder and --size instead");
+        ensure!(
+            self.budget_ms.is_none(),
+            "--budget-ms is for the default learner: choose --encoder and --size instead"
+        );
         let paper = self.preset == Some(Preset::Paper);
         let architecture = self.encoder.unwrap_or(if paper { Architecture::Vgg16Bn } else { Architecture::Conv4 });
         let (encoder, training) = if architecture.is_pretrained() {
@@ -138,7 +146,8 @@ impl Args {
             (Network::random(architecture, 3, self.seed, &device()?)?, Training::default())
         };
         // The paper flattens the last map.
-        let last_map = encoder.layers().into_iter().rfind(|layer| paper && layer.starts_with("pool") && layer != "pooled");
+        let last_map =
+            encoder.layers().into_iter().rfind(|layer| paper && layer.starts_with("pool") && layer != "pooled");
         let encoder = encoder.up_to(last_map.as_deref().unwrap_or("pooled"))?;
         let training = if paper { Training::paper() } else { training }
             .with(self.size, Training::size)
@@ -156,7 +165,8 @@ impl Args {
             let learner = if paper { Prototypical::paper(encoder) } else { Prototypical::new(encoder) };
             ("Prototypical network", learner.training(training).fit(train, validation)?)
         };
-        Ok(model.with_description(format!("{name} on {architecture}{}", if paper { ", the paper's preset" } else { "" })))
+        Ok(model
+            .with_description(format!("{name} on {architecture}{}", if paper { ", the paper's preset" } else { "" })))
     }
 }
 

@@ -12,6 +12,12 @@ use crate::{Architecture, Encoder, Error, Network, Result, Weights, to_tensor};
 /// Images in one forward pass: enough to share the cost of reading the weights, few enough to stay in the cache.
 pub(crate) const BATCH: usize = 8;
 
+/// Works on batches in parallel. Even a lone one moves to a thread of the pool, where each kernel starts at once instead
+/// of waking one up.
+pub(crate) fn in_batches<T: Send>(images: &[Image], work: impl Fn(&[Image]) -> Result<T> + Sync) -> Result<Vec<T>> {
+    rayon::scope(|_| images.par_chunks(BATCH).map(&work).collect())
+}
+
 /// An [`Encoder`] behind the transform that brings images to its size, as an [`Embedder`].
 #[derive(Clone)]
 pub struct EncoderEmbedder {
@@ -82,7 +88,7 @@ impl Embedder for EncoderEmbedder {
         if images.is_empty() {
             return Ok(Array2::zeros((0, 0)));
         }
-        let batches = images.par_chunks(BATCH).map(|batch| self.embed_batch(batch)).collect::<Result<Vec<_>>>()?;
+        let batches = in_batches(images, |batch| self.embed_batch(batch))?;
         let views: Vec<_> = batches.iter().map(Array2::view).collect();
         Ok(concatenate(Axis(0), &views)
             .map_err(|_| Error::setting("input transform", "it gives images of several sizes"))?)

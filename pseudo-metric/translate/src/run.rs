@@ -52,7 +52,8 @@ impl FixedPointGan {
             }
         }
         for step in checkpoints.last().map_or(1, |last| last + 1)..=self.steps {
-            run.step(step - 1)?;
+            // On a thread of the pool, each kernel starts at once instead of waking one up.
+            rayon::scope(|_| run.step(step - 1))?;
             if step.is_multiple_of(self.plan.interval) || step == self.steps {
                 let translator = Translator::new(run.plan.shape, step, run.copy_of_generator()?, &self.device);
                 checkpoints.push(step);

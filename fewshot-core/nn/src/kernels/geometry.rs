@@ -43,11 +43,11 @@ impl Geometry {
         self.kernel[0] * self.kernel[1] * self.in_channels
     }
 
-    /// Along an axis, the inputs under the window at an output position, and how many taps of padding precede them.
+    /// Along an axis, the inputs under the window at an output position.
     #[inline(always)]
-    pub fn covered(&self, axis: usize, position: usize) -> (Range<usize>, usize) {
+    pub fn covered(&self, axis: usize, position: usize) -> Range<usize> {
         let (start, padding) = (position * self.stride, self.padding[axis]);
         let end = (start + self.kernel[axis] - padding).min(self.input[axis]);
-        (start.saturating_sub(padding)..end, padding.saturating_sub(start))
+        start.saturating_sub(padding)..end
     }
 }

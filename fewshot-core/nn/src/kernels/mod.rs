@@ -32,6 +32,24 @@ pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     Work(work).dispatch()
 }
 
+/// The transposes of equally large matrices with this many `columns`, one after another.
+fn transpose(matrices: &[&[f32]], columns: usize) -> Vec<f32> {
+    let (len, rows) = (matrices[0].len(), matrices[0].len() / columns);
+    let mut result = buffer::zeros(matrices.len() * len);
+    result.par_chunks_mut(len).zip(matrices).for_each(|(result, matrix)| {
+        // A strip of columns at a time, so that each cache line is read once.
+        result.par_chunks_mut(buffer::LINE * rows).enumerate().with_min_len(4).for_each(|(strip, result)| {
+            let width = result.len() / rows;
+            for (row, values) in matrix.chunks(columns).enumerate() {
+                for (column, &value) in values[strip * buffer::LINE..][..width].iter().enumerate() {
+                    result[column * rows + row] = value;
+                }
+            }
+        });
+    });
+    result
+}
+
 /// The sum over `pieces` of what `add(piece, sum)` adds to a sum of `len` numbers.
 fn sum_over(pieces: usize, len: usize, add: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
     // Separate sums can grow in parallel, but large ones cost more to merge than that gains.

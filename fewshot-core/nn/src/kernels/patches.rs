@@ -1,4 +1,6 @@
 //! Any convolution as a matrix product, with one row for the patch under each output pixel.
+//!
+//! A *run* is one row of the kernel within a patch: numbers that also lie side by side in the image.
 
 use rayon::prelude::*;
 
@@ -6,20 +8,21 @@ use super::buffer::{self, Scratch};
 use super::finish::Finish;
 use super::geometry::Geometry;
 use super::matmul::{Matrix, Packed, add_transposed_product, matrix, multiply, pack};
-use super::{sum_over, vectorised};
+use super::{sum_over, transpose, vectorised};
 
 /// Patches in one product: a multiple of the kernels' six rows that stays in the cache.
 const ROWS: usize = 132;
 
+/// Runs move in whole groups of this many numbers, since a first layer's are too short for anything cleverer.
+const GROUP: usize = 8;
+
 pub(super) fn convolve(g: &Geometry, input: &[f32], weights: &Packed, finish: Option<&Finish>, output: &mut [f32]) {
     // Equal pieces, an even number of them, so that a small layer still loads two cores alike.
-    let pixels = g.output_pixels();
+    let (pixels, patches) = (g.output_pixels(), Patches::new(g, input));
     let pieces = if pixels <= ROWS / 2 { 1 } else { pixels.div_ceil(ROWS).next_multiple_of(2) };
     let rows = pixels.div_ceil(pieces).next_multiple_of(6);
     output.par_chunks_mut(rows * g.out_channels).enumerate().for_each(|(piece, output)| {
-        with_patches(g, input, piece * rows, output.len() / g.out_channels, |patches| {
-            multiply(output, patches, weights)
-        });
+        patches.with(piece * rows, output.len() / g.out_channels, |patches| multiply(output, patches, weights));
         if let Some(finish) = finish {
             finish.apply(piece * rows * g.out_channels, output);
         }
@@ -27,105 +30,163 @@ pub(super) fn convolve(g: &Geometry, input: &[f32], weights: &Packed, finish: Op
 }
 
 pub(super) fn weight_gradient(g: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
-    let (pixels, outputs, rows) = (g.output_pixels(), g.out_channels, 256);
-    sum_over(pixels.div_ceil(rows), g.patch_len() * outputs, |piece, sum| {
+    let (pixels, outputs, rows, patches) = (g.output_pixels(), g.out_channels, 256, Patches::new(g, input));
+    // The transposed factor is slow to pack, so it should be the narrower one.
+    let swapped = outputs < g.patch_len();
+    let sum = sum_over(pixels.div_ceil(rows), g.patch_len() * outputs, |piece, sum| {
         let (first, count) = (piece * rows, rows.min(pixels - piece * rows));
         let gradient = matrix(&gradient[first * outputs..], count, outputs, outputs);
-        with_patches(g, input, first, count, |patches| add_transposed_product(sum, patches, gradient));
-    })
+        patches.with(first, count, |patches| match swapped {
+            true => add_transposed_product(sum, gradient, patches),
+            false => add_transposed_product(sum, patches, gradient),
+        });
+    });
+    if swapped { transpose(&[&sum], g.patch_len()) } else { sum }
 }
 
 pub(super) fn input_gradient(g: &Geometry, weights: &[f32], gradient: &[f32]) -> Vec<f32> {
-    let (patch, outputs, image_pixels) = (g.patch_len(), g.out_channels, g.output[0] * g.output[1]);
-    let weights = pack(matrix(weights, patch, outputs, outputs).transposed());
-    let mut result = buffer::zeros(g.batch * g.image_len());
+    let (frame, outputs, image_pixels) = (Frame(*g), g.out_channels, g.output[0] * g.output[1]);
+    // Weights of zero fill each run up to whole groups, so that adding them changes nothing.
+    let (run, patch) = (frame.grouped_run(), frame.grouped_run() * g.kernel[0]);
+    let mut filled = vec![0.0; patch * outputs];
+    for (to, from) in filled.chunks_mut(run * outputs).zip(weights.chunks(frame.run() * outputs)) {
+        to[..from.len()].copy_from_slice(from);
+    }
+    let weights = pack(matrix(&transpose(&[&filled], outputs), outputs, patch, patch));
+
     // Patches overlap, so an image belongs to one thread.
-    let images = (ROWS / image_pixels).max(1);
-    let groups =
-        result.par_chunks_mut(images * g.image_len()).zip(gradient.par_chunks(images * image_pixels * outputs));
-    groups.for_each(|(result, gradient)| {
+    let (mut result, images) = (buffer::zeros(g.batch * g.image_len()), (ROWS / image_pixels).max(1));
+    let gradients = gradient.par_chunks(images * image_pixels * outputs);
+    result.par_chunks_mut(images * g.image_len()).zip(gradients).for_each(|(result, gradient)| {
+        let mut sums = Scratch::new(images * frame.len() + GROUP);
+        sums.fill(0.0);
         for (piece, gradient) in gradient.chunks(ROWS * outputs).enumerate() {
             let count = gradient.len() / outputs;
             let mut patches = Scratch::new(count * patch);
             multiply(&mut patches, matrix(gradient, count, outputs, outputs), &weights);
-            let patches = &*patches;
-            for_each_run(
-                g,
+            let (sums, patches) = (&mut *sums, &*patches);
+            frame.for_each_group(
                 piece * ROWS,
                 count,
+                run,
                 #[inline(always)]
-                |in_image, in_patches, len| {
-                    for (sum, term) in result[in_image..][..len].iter_mut().zip(&patches[in_patches..][..len]) {
-                        *sum += term;
-                    }
+                move |in_frames, in_patches| {
+                    let (sums, terms) =
+                        (&mut sums[in_frames..in_frames + GROUP], &patches[in_patches..in_patches + GROUP]);
+                    let total: [f32; GROUP] = std::array::from_fn(|lane| sums[lane] + terms[lane]);
+                    sums.copy_from_slice(&total);
                 },
             );
+        }
+        for (line, row) in result.chunks_mut(g.input[1] * g.in_channels).enumerate() {
+            row.copy_from_slice(&sums[frame.start_of(line)..][..row.len()]);
         }
     });
     result
 }
 
-/// Gives `work` the patches of `count` output pixels from `first` on.
-fn with_patches(g: &Geometry, input: &[f32], first: usize, count: usize, work: impl FnOnce(Matrix<f32>)) {
-    let patch = g.patch_len();
-    if g.kernel == [1, 1] && g.stride == 1 {
-        return work(matrix(&input[first * patch..], count, patch, patch));
-    }
-    let mut scratch = Scratch::new(count * patch);
-    let patches = &mut *scratch;
-    if g.padding != [0, 0] {
-        patches.fill(0.0);
-    }
-    for_each_run(
-        g,
-        first,
-        count,
-        #[inline(always)]
-        |in_image, in_patches, len| copy(&mut patches[in_patches..][..len], &input[in_image..][..len]),
-    );
-    work(matrix(patches, count, patch, patch));
-}
+/// The layout of an input image with its padding around it.
+#[derive(Clone, Copy)]
+struct Frame(Geometry);
 
-/// The first layer's runs are so short that a call to `memcpy` would cost as much as their share of the product.
-#[inline(always)]
-fn copy(to: &mut [f32], from: &[f32]) {
+impl Frame {
+    fn row_len(&self) -> usize {
+        (self.0.input[1] + 2 * self.0.padding[1]) * self.0.in_channels
+    }
+
+    fn len(&self) -> usize {
+        (self.0.input[0] + 2 * self.0.padding[0]) * self.row_len()
+    }
+
+    fn run(&self) -> usize {
+        self.0.kernel[1] * self.0.in_channels
+    }
+
+    fn grouped_run(&self) -> usize {
+        self.run().next_multiple_of(GROUP)
+    }
+
+    /// Where a row of pixels starts, counting rows through the batch.
+    fn start_of(&self, line: usize) -> usize {
+        let Geometry { input: [height, _], padding, in_channels, .. } = self.0;
+        line / height * self.len() + (line % height + padding[0]) * self.row_len() + padding[1] * in_channels
+    }
+
+    /// Calls `visit(offset in the frames, offset in the patches)` for each group of the patches of `count` output pixels
+    /// from `first` on, in order. A patch's runs start `run_stride` apart.
     #[inline(always)]
-    fn both_ends<const N: usize>(to: &mut [f32], from: &[f32]) {
-        let tail = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[tail..][..N].copy_from_slice(&from[tail..][..N]);
-    }
-    match from.len() {
-        2..4 => both_ends::<2>(to, from),
-        4..8 => both_ends::<4>(to, from),
-        8..16 => both_ends::<8>(to, from),
-        16..32 => both_ends::<16>(to, from),
-        _ => to.copy_from_slice(from),
-    }
-}
-
-/// Calls `visit(offset in the images, offset in the patches, length)` for each row of each patch, less its padding.
-#[inline(always)]
-fn for_each_run(g: &Geometry, first: usize, count: usize, mut visit: impl FnMut(usize, usize, usize)) {
-    let g = *g;
-    let (channels, patch) = (g.in_channels, g.patch_len());
-    vectorised(
-        #[inline(always)]
-        || {
-            for line in first / g.output[1]..(first + count).div_ceil(g.output[1]) {
-                let (image, (rows, above)) = (line / g.output[0], g.covered(0, line % g.output[0]));
-                let start = line * g.output[1];
-                for pixel in start.max(first)..(start + g.output[1]).min(first + count) {
-                    let (columns, before) = g.covered(1, pixel - start);
-                    let mut in_image = ((image * g.input[0] + rows.start) * g.input[1] + columns.start) * channels;
-                    let mut in_patches = (pixel - first) * patch + (above * g.kernel[1] + before) * channels;
-                    for _ in rows.clone() {
-                        visit(in_image, in_patches, columns.len() * channels);
-                        in_image += g.input[1] * channels;
-                        in_patches += g.kernel[1] * channels;
+    fn for_each_group(self, first: usize, count: usize, run_stride: usize, visit: impl FnMut(usize, usize)) {
+        vectorised(
+            #[inline(always)]
+            move || {
+                let (Self(g), mut visit) = (self, visit);
+                let (row_len, groups, step) = (self.row_len(), self.grouped_run() / GROUP, g.stride * g.in_channels);
+                let mut in_patches = 0;
+                for line in first / g.output[1]..(first + count).div_ceil(g.output[1]) {
+                    let top = line / g.output[0] * self.len() + line % g.output[0] * g.stride * row_len;
+                    let start = line * g.output[1];
+                    for x in first.saturating_sub(start)..g.output[1].min(first + count - start) {
+                        for row in 0..g.kernel[0] {
+                            let in_frames = top + row * row_len + x * step;
+                            visit(in_frames, in_patches);
+                            (1..groups).for_each(|group| visit(in_frames + group * GROUP, in_patches + group * GROUP));
+                            in_patches += run_stride;
+                        }
                     }
                 }
+            },
+        );
+    }
+}
+
+/// The patches of a batch, made a few at a time.
+enum Patches<'a> {
+    /// Of a 1×1 kernel at stride 1, which are the pixels.
+    Pixels {
+        input: &'a [f32],
+        channels: usize,
+    },
+    Framed(Frame, Scratch),
+}
+
+impl<'a> Patches<'a> {
+    fn new(g: &Geometry, input: &'a [f32]) -> Self {
+        if g.kernel == [1, 1] && g.stride == 1 {
+            return Self::Pixels { input, channels: g.in_channels };
+        }
+        let frame = Frame(*g);
+        let mut frames = Scratch::new(g.batch * frame.len() + GROUP);
+        frames.par_chunks_mut(frame.len()).zip(input.par_chunks(g.image_len())).for_each(|(framed, image)| {
+            let mut done = 0;
+            for (line, row) in image.chunks(g.input[1] * g.in_channels).enumerate() {
+                let start = frame.start_of(line);
+                framed[done..start].fill(0.0);
+                done = start + row.len();
+                framed[start..done].copy_from_slice(row);
             }
-        },
-    );
+            framed[done..].fill(0.0);
+        });
+        Self::Framed(frame, frames)
+    }
+
+    /// Gives `work` the patches of `count` output pixels from `first` on.
+    fn with(&self, first: usize, count: usize, work: impl FnOnce(Matrix<f32>)) {
+        match self {
+            &Self::Pixels { input, channels } => work(matrix(&input[first * channels..], count, channels, channels)),
+            Self::Framed(frame, frames) => {
+                let patch = frame.0.patch_len();
+                let mut scratch = Scratch::new(count * patch + GROUP);
+                let (patches, frames) = (&mut *scratch, &**frames);
+                // What a run's last group copies too much, the next run overwrites.
+                frame.for_each_group(
+                    first,
+                    count,
+                    frame.run(),
+                    #[inline(always)]
+                    move |from, to| patches[to..to + GROUP].copy_from_slice(&frames[from..from + GROUP]),
+                );
+                work(matrix(&scratch, count, patch, patch));
+            }
+        }
+    }
 }

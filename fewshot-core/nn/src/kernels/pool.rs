@@ -77,6 +77,6 @@ pub(super) fn claim(pending: &mut f32, value: f32, picked: f32) -> f32 {
 /// Where in its image each pixel under a window starts.
 #[inline(always)]
 fn window(g: &Geometry, y: usize, x: usize) -> impl Iterator<Item = usize> {
-    let (columns, width, channels) = (g.covered(1, x).0, g.input[1], g.in_channels);
-    g.covered(0, y).0.flat_map(move |row| columns.clone().map(move |column| (row * width + column) * channels))
+    let (columns, width, channels) = (g.covered(1, x), g.input[1], g.in_channels);
+    g.covered(0, y).flat_map(move |row| columns.clone().map(move |column| (row * width + column) * channels))
 }

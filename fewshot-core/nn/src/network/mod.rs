@@ -17,7 +17,7 @@ use fewshot_core::{Image, Part, Progress, augment};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::embedder::BATCH;
+use crate::embedder::{BATCH, in_batches};
 use crate::ops::inference::scale_channels;
 use crate::{Encoder, Error, Result, Weight, Weights, to_tensor};
 pub use architecture::Architecture;
@@ -146,9 +146,9 @@ impl Network {
 
     /// For images of one size, each layer's maps as `[image, row, column, channel]`. Layers beyond the last are not run.
     pub fn feature_maps(&self, images: &[Image], layers: &[impl AsRef<str> + Sync]) -> Result<Vec<Array4<f32>>> {
-        let batch =
-            |images| Ok(self.run(&to_tensor(images, self.channels(), &self.device)?, layers, false)?.into_maps());
-        let batches = images.par_chunks(BATCH).map(batch).collect::<Result<Vec<_>>>()?;
+        let batches = in_batches(images, |images| {
+            Ok(self.run(&to_tensor(images, self.channels(), &self.device)?, layers, false)?.into_maps())
+        })?;
         let first = batches.first().ok_or_else(|| Error::setting("batch", "it has no images"))?;
         let join = |layer: usize| {
             let (_, rows, columns, channels) = first[layer].dims4()?;

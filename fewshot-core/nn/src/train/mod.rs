@@ -131,7 +131,8 @@ impl<O: Objective> Run<'_, O> {
         save(&state)?;
         let mut saved = Instant::now();
         while state.steps_taken < plan.total_steps() && !out_of_patience(&state.history) {
-            self.step(&mut state)?;
+            // On a thread of the pool, each kernel starts at once instead of waking one up.
+            rayon::scope(|_| self.step(&mut state))?;
             if state.steps_taken.is_multiple_of(plan.steps) {
                 self.end_epoch(&mut state)?;
             }

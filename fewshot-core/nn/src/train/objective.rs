@@ -8,9 +8,9 @@ use crate::{Result, Weight};
 /// What a learner adds to [`Training`](crate::Training): its batches, its loss and its head.
 ///
 /// The `Debug` form should hold its settings: it tells one run's checkpoint from another's.
-pub trait Objective: std::fmt::Debug {
+pub trait Objective: std::fmt::Debug + Sync {
     /// What draws batches from one data set.
-    type Sampler;
+    type Sampler: Sync;
 
     /// Checks that a data set can give batches.
     fn sampler(&self, data: &dyn Dataset) -> Result<Self::Sampler>;

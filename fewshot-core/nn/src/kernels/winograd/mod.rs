@@ -15,7 +15,7 @@ use super::buffer::{self, LINE, Scratch};
 use super::finish::Finish;
 use super::geometry::Geometry;
 use super::matmul::{Matrix, Packed, add_transposed_product, matrix, multiply, pack};
-use super::sum_over;
+use super::{sum_over, transpose};
 use matrices::{powers, transposed};
 use sandwich::{LANES, sandwich};
 
@@ -73,15 +73,7 @@ pub(super) fn weight_gradient(tile: Tile, g: &Geometry, input: &[f32], gradient:
 /// The convolution that carries gradients back: the kernel turned by 180°, inputs and outputs swapped.
 pub(super) fn reversed(g: &Geometry, weights: &[f32]) -> (Geometry, Vec<f32>) {
     let (inputs, outputs) = (g.in_channels, g.out_channels);
-    let mut turned = buffer::zeros(weights.len());
-    turned.par_chunks_mut(LANES * inputs).enumerate().for_each(|(strip, turned)| {
-        let (tap, first) = (strip * LANES / outputs, strip * LANES % outputs);
-        for (input, row) in weights[(8 - tap) * inputs * outputs..].chunks(outputs).take(inputs).enumerate() {
-            for (output, &weight) in row[first..][..LANES].iter().enumerate() {
-                turned[output * inputs + input] = weight;
-            }
-        }
-    });
+    let turned = transpose(&weights.chunks(inputs * outputs).rev().collect::<Vec<_>>(), outputs);
     let padding = g.padding.map(|padding| 2 - padding);
     (Geometry { input: g.output, output: g.input, in_channels: outputs, out_channels: inputs, padding, ..*g }, turned)
 }
