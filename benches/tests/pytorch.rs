@@ -86,8 +86,8 @@ impl Encoder for Spy {
 }
 
 /// Takes one step through the public API. Its checkpoint holds the first weights as the best, and a tenth of each
-/// gradient as Adam's first moment. Gives the errors of the loss and of all gradients together.
-fn errors_of_one_step(task: &str, network: Network, size: usize) -> [f64; 2] {
+/// gradient as Adam's first moment. The loss, and all gradients together, must match PyTorch's in f64.
+fn check_one_step(task: &str, network: Network, size: usize) {
     let (architecture, folder, batch) = (network.architecture(), tempfile::tempdir().unwrap(), Arc::default());
     let data = Memory::new((0..30).map(|index| (picture(size, size, index), format!("{}", index % 3))));
     let training = Training::paper().size(size).epochs(1).steps(1).checkpoint(folder.path().join("run"));
@@ -113,14 +113,16 @@ fn errors_of_one_step(task: &str, network: Network, size: usize) -> [f64; 2] {
         theirs.extend(values(&expected[&name]));
         single.extend(values(&expected[&format!("f32.{name}")]));
     }
-    let errors = [relative_error(&[loss], &values(&expected["loss"])), relative_error(&ours, &theirs)];
-    println!("{task} on {architecture} at {size} px: loss {:.1e}, gradients {:.1e}", errors[0], errors[1]);
-    println!(
-        "  PyTorch's own f32 gradients: {:.1e}; ours against those: {:.1e}",
+    let [loss, ours, single] = [
+        relative_error(&[loss], &values(&expected["loss"])),
+        relative_error(&ours, &theirs),
         relative_error(&single, &theirs),
-        relative_error(&ours, &single)
+    ];
+    println!(
+        "{task} on {architecture} at {size} px: loss {loss:.1e}, gradients {ours:.1e}, PyTorch's in f32 {single:.1e}"
     );
-    errors
+    // In a deep network, rounding flips a few ReLUs and pooling windows, and PyTorch's own f32 misses 1e-3 too.
+    assert!(loss < 1e-3 && ours < f64::max(1e-3, 2.0 * single));
 }
 
 #[test]
@@ -129,14 +131,11 @@ fn slow_losses_and_gradients_match() {
     let pretrained =
         |architecture| Network::pretrained(architecture, &Weights::Hub, &Device::Cpu, &Progress::default()).unwrap();
     let conv4 = || Network::random(Architecture::Conv4, 3, 0, &Device::Cpu).unwrap();
-    let errors = [
-        errors_of_one_step("proto", conv4(), 45),
-        errors_of_one_step("siamese", conv4(), 45),
-        errors_of_one_step("proto-paper", network(Architecture::Conv4, 3), 84),
-        errors_of_one_step("proto-paper", network(Architecture::Vgg16Bn, 3), 37),
-        errors_of_one_step("siamese-paper", network(Architecture::Vgg16Bn, 3), 37),
-        errors_of_one_step("proto", pretrained(Architecture::Vgg16), 45),
-        errors_of_one_step("siamese", pretrained(Architecture::ResNet18).frozen_up_to("stem").unwrap(), 45),
-    ];
-    assert!(errors.as_flattened().iter().all(|&error| error < 1e-3));
+    check_one_step("proto", conv4(), 45);
+    check_one_step("siamese", conv4(), 45);
+    check_one_step("proto-paper", network(Architecture::Conv4, 3), 84);
+    check_one_step("proto-paper", network(Architecture::Vgg16Bn, 3), 37);
+    check_one_step("siamese-paper", network(Architecture::Vgg16Bn, 3), 37);
+    check_one_step("proto", pretrained(Architecture::Vgg16), 45);
+    check_one_step("siamese", pretrained(Architecture::ResNet18).frozen_up_to("stem").unwrap(), 45);
 }

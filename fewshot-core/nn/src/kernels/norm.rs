@@ -77,11 +77,13 @@ impl Normalised {
 
     /// The first image's means, then its variances: under [`Norm::Batch`], the batch's.
     pub fn statistics(&self) -> Vec<f32> {
-        [self.each(0, |channel| channel.mean), self.each(0, |channel| channel.variance)].concat()
+        let channels = &self.channels[..self.shape[3]];
+        channels.iter().map(|channel| channel.mean).chain(channels.iter().map(|channel| channel.variance)).collect()
     }
 
+    /// A field of each of an image's channels, [`repeated`].
     fn each(&self, image: usize, field: impl Fn(&Channel) -> f32) -> Vec<f32> {
-        self.channels[image * self.shape[3]..][..self.shape[3]].iter().map(field).collect()
+        repeated(&self.channels[image * self.shape[3]..][..self.shape[3]].iter().map(field).collect::<Vec<_>>())
     }
 
     fn pick(&self) -> Vec<f32> {
@@ -116,7 +118,7 @@ impl Normalised {
     }
 
     pub fn output(&self) -> Vec<f32> {
-        let (source, count, slope) = (self.picked.as_ref().unwrap_or(&self.input), self.shape[3], self.slope);
+        let (source, slope) = (self.picked.as_ref().unwrap_or(&self.input), self.slope);
         let (mut output, image_len) = (buffer::zeros(source.len()), source.len() / self.shape[0]);
         output.par_chunks_mut(image_len).zip(source.par_chunks(image_len)).enumerate().for_each(
             |(image, (output, source))| {
@@ -125,7 +127,7 @@ impl Normalised {
                 vectorised(
                     #[inline(always)]
                     || {
-                        for (output, source) in output.chunks_exact_mut(count).zip(source.chunks_exact(count)) {
+                        for (output, source) in output.chunks_mut(gains.len()).zip(source.chunks(gains.len())) {
                             for (((output, value), gain), offset) in
                                 output.iter_mut().zip(source).zip(&gains).zip(&offsets)
                             {
@@ -172,7 +174,8 @@ impl Normalised {
         let (rates, bases): (Vec<_>, Vec<_>) =
             self.channels.iter().zip(means(self.norm, self.shape, &sums)).map(through_statistics).unzip();
         input.par_chunks_mut(height * width * count).enumerate().for_each(|(image, input)| {
-            let (rates, bases) = (&rates[image * count..][..count], &bases[image * count..][..count]);
+            let (rates, bases) =
+                (&repeated(&rates[image * count..][..count]), &repeated(&bases[image * count..][..count]));
             let mut row = self.row_gradient(image, output_row);
             let side = if self.picked.is_some() { 2 } else { 1 };
             for (y, input) in input.chunks_mut(side * width * count).enumerate() {
@@ -190,13 +193,19 @@ impl Normalised {
 
     fn row_gradient(&self, image: usize, len: usize) -> RowGradient {
         let (gains, offsets) = (self.each(image, |channel| channel.gain), self.each(image, |channel| channel.offset));
-        RowGradient { values: vec![0.0; len], gains, offsets, slope: self.slope }
+        RowGradient { values: vec![0.0; len], channels: self.shape[3], gains, offsets, slope: self.slope }
     }
+}
+
+/// A value for each channel, repeated over as many pixels as make a loop long enough for vector instructions.
+fn repeated<T: Copy>(values: &[T]) -> Vec<T> {
+    values.repeat(256usize.div_ceil(values.len()))
 }
 
 /// The gradient of one row of outputs, on its way back.
 struct RowGradient {
     values: Vec<f32>,
+    channels: usize,
     gains: Vec<f32>,
     offsets: Vec<f32>,
     slope: f32,
@@ -205,8 +214,7 @@ struct RowGradient {
 impl RowGradient {
     fn before_activation(&mut self, source: &[f32], gradient: &[f32]) -> &[f32] {
         let (count, slope, gains, offsets) = (self.gains.len(), self.slope, &self.gains, &self.offsets);
-        let pixels =
-            self.values.chunks_exact_mut(count).zip(source.chunks_exact(count)).zip(gradient.chunks_exact(count));
+        let pixels = self.values.chunks_mut(count).zip(source.chunks(count)).zip(gradient.chunks(count));
         vectorised(
             #[inline(always)]
             || {
@@ -223,11 +231,12 @@ impl RowGradient {
 
     /// Overwrites a row of inputs with their gradients.
     fn replace_inputs(&mut self, input: &mut [f32], picked: Option<&[f32]>, rates: &[f32], bases: &[f32]) {
-        let (count, gains, values) = (self.gains.len(), &self.gains, &mut self.values);
+        let (gains, values) = (&self.gains, &mut self.values);
+        let count = if picked.is_some() { self.channels } else { gains.len() };
         vectorised(
             #[inline(always)]
             || {
-                for (x, pixel) in input.chunks_exact_mut(count).enumerate() {
+                for (x, pixel) in input.chunks_mut(count).enumerate() {
                     let terms = pixel.iter_mut().zip(rates).zip(bases).zip(gains);
                     match picked.map(|picked| picked.get(x / 2 * count..(x / 2 + 1) * count)) {
                         None => {
@@ -256,13 +265,15 @@ impl RowGradient {
 
 /// For each channel, the sum of some terms and their weighted sum; in `f64`, since variances are their difference.
 struct Sums {
+    channels: usize,
     plain: Vec<f64>,
     weighted: Vec<f64>,
 }
 
 impl Sums {
     fn new(channels: usize) -> Self {
-        Self { plain: vec![0.0; channels], weighted: vec![0.0; channels] }
+        let zeros = repeated(&vec![0.0; channels]);
+        Self { channels, plain: zeros.clone(), weighted: zeros }
     }
 
     fn add(&mut self, terms: &[f32], weights: &[f32]) {
@@ -270,7 +281,7 @@ impl Sums {
         vectorised(
             #[inline(always)]
             || {
-                for (terms, weights) in terms.chunks_exact(count).zip(weights.chunks_exact(count)) {
+                for (terms, weights) in terms.chunks(count).zip(weights.chunks(count)) {
                     for (((plain, weighted), &term), &weight) in
                         plain.iter_mut().zip(&mut *weighted).zip(terms).zip(weights)
                     {
@@ -283,7 +294,8 @@ impl Sums {
     }
 
     fn pairs(self) -> impl Iterator<Item = [f64; 2]> {
-        self.plain.into_iter().zip(self.weighted).map(<[f64; 2]>::from)
+        let total = move |sums: &[f64], channel| sums.iter().skip(channel).step_by(self.channels).sum();
+        (0..self.channels).map(move |channel| [total(&self.plain, channel), total(&self.weighted, channel)])
     }
 }
 

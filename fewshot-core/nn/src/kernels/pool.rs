@@ -6,7 +6,11 @@ use super::geometry::Geometry;
 use super::{buffer, vectorised};
 
 pub(crate) fn max(g: &Geometry, input: &[f32]) -> Vec<f32> {
-    fold(g, input, f32::NEG_INFINITY, |best, value| if value > best || value.is_nan() { value } else { best })
+    fold(g, input, f32::NEG_INFINITY, |best, value| {
+        // A NaN must come through, and by its bits it does so without a masked store.
+        let larger = if value > best { value } else { best };
+        f32::from_bits(larger.to_bits() | u32::from(value.is_nan()).wrapping_neg())
+    })
 }
 
 /// Padding counts as zeros, as in PyTorch.
@@ -69,7 +73,8 @@ pub(crate) fn max_gradient(g: &Geometry, input: &[f32], output: &[f32], gradient
 /// Takes a window's gradient if `value` is the one that the window picked, leaving none for an equal value.
 #[inline(always)]
 pub(super) fn claim(pending: &mut f32, value: f32, picked: f32) -> f32 {
-    let claimed = if value == picked { *pending } else { 0.0 };
+    // Arithmetic, because a choice would compile to masked stores, which are very slow on AMD processors.
+    let claimed = *pending * f32::from(value == picked);
     *pending -= claimed;
     claimed
 }
