@@ -7,7 +7,7 @@ use fewshot_core::{Classifier, Image, Prediction, Result};
 use fewshot_examples::flames::Camera;
 
 /// Calls a flame yellow by its share of red light against blue.
-pub struct Colour([String; 2]);
+pub(crate) struct Colour([String; 2]);
 
 impl Default for Colour {
     fn default() -> Self {
@@ -31,7 +31,7 @@ impl Classifier for Colour {
     }
 }
 
-pub fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let mut stream = Stream::new(Arc::new(Colour::default()));
     for (state, n) in [[0; 10], [3; 10], [0; 10]].concat().into_iter().zip(0..) {
         for event in stream.push(Camera::Visible.frame(state, n), n as f64 / 25.0)? {

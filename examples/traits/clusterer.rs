@@ -6,7 +6,7 @@ use pseudo_metric::ndarray::{Array2, ArrayView2};
 use pseudo_metric::{Candidate, Clusterer, Ranker, Result};
 
 /// Cuts the first axis into clusters of equal size.
-pub struct Slices;
+pub(crate) struct Slices;
 
 impl Clusterer for Slices {
     fn cluster(&self, examples: ArrayView2<f64>, points: ArrayView2<f64>, count: usize, _: u64) -> Result<Vec<usize>> {
@@ -17,7 +17,7 @@ impl Clusterer for Slices {
     }
 }
 
-pub fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     // 200 images of two classes in turn, and classifiers that are wrong on the first few.
     let features = Array2::from_shape_fn((200, 2), |(n, axis)| (n % 2 * 9) as f32 + ((n * (axis + 2)) as f32).sin());
     let output = |wrong| Array2::from_shape_fn((200, 1), |(n, _)| if (n % 2 == 1) != (n < wrong) { 0.9 } else { 0.1 });

@@ -8,7 +8,7 @@ const CLIPS_A_STATE: usize = 4;
 const FRAMES_A_CLIP: usize = 5;
 
 /// Stands for a database of recordings.
-pub struct Archive(Vec<String>);
+pub(crate) struct Archive(Vec<String>);
 
 impl Default for Archive {
     fn default() -> Self {
@@ -38,7 +38,7 @@ impl Dataset for Archive {
     }
 }
 
-pub fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let archive = Archive::default();
     let (train, test) = split(&archive, 0.25, 0)?;
     println!("{} frames to train on; held out, a whole clip of each state: {:?}", train.len(), test.indices());

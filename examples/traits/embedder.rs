@@ -8,7 +8,7 @@ use fewshot_core::{Embedder, Evaluation, Image, Model, Part, Progress, Prototype
 use fewshot_examples::flames::Camera;
 
 /// The brightness of this many horizontal bands.
-pub struct Bands(pub usize);
+pub(crate) struct Bands(pub(crate) usize);
 
 impl Embedder for Bands {
     fn embed(&self, images: &[Image]) -> Result<Array2<f32>> {
@@ -27,11 +27,11 @@ impl Embedder for Bands {
     }
 }
 
-pub fn register(registry: &mut Registry) {
+pub(crate) fn register(registry: &mut Registry) {
     registry.register::<dyn Embedder>("bands", |part, _| Ok(Arc::new(Bands(part.config()?))));
 }
 
-pub fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let model = Model::params(Arc::new(Bands(16)), Prototypes::simple_shot()).fit(&Camera::Visible.dataset(20, 0))?;
     let evaluation = Evaluation::new(&model, &Camera::Visible.dataset(20, 1), &Progress::default())?;
     println!("balanced accuracy on synthetic flames: {:.3}", evaluation.balanced_accuracy);

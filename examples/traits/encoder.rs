@@ -8,13 +8,13 @@ use fewshot_nn::candle_core::{self, Tensor};
 use fewshot_nn::{Device, Encoder, Training, Weight};
 use fewshot_proto::Prototypical;
 
-pub const SIDE: usize = 16;
+pub(crate) const SIDE: usize = 16;
 
 /// One dense layer over the pixels.
-pub struct Dense(Weight);
+pub(crate) struct Dense(Weight);
 
 impl Dense {
-    pub fn random() -> fewshot_nn::Result<Self> {
+    pub(crate) fn random() -> fewshot_nn::Result<Self> {
         Weight::normal("dense", &[SIDE * SIDE * 3, 16], 0.02, 0, &Device::Cpu).map(Self)
     }
 }
@@ -33,12 +33,12 @@ impl Encoder for Dense {
     }
 }
 
-pub fn register(registry: &mut Registry) {
+pub(crate) fn register(registry: &mut Registry) {
     registry
         .register::<dyn Encoder>("dense", |part, _| Ok(Arc::new(Dense(Weight::load(part, "dense", &Device::Cpu)?))));
 }
 
-pub fn main() -> anyhow::Result<()> {
+pub(crate) fn main() -> anyhow::Result<()> {
     let learner = Prototypical::new(Dense::random()?).training(Training::default().size(SIDE).epochs(10));
     let model = learner.fit(&Camera::Visible.dataset(20, 0), None)?;
     let evaluation = Evaluation::new(&model, &Camera::Visible.dataset(20, 1), &Progress::default())?;

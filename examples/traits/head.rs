@@ -7,7 +7,7 @@ use fewshot_core::{Head, Part, Registry, Result, Support};
 
 /// Scores a class by minus the city-block distance to its mean.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct CityBlock {
+pub(crate) struct CityBlock {
     means: Vec<Vec<f32>>,
 }
 
@@ -32,11 +32,11 @@ impl Head for CityBlock {
     }
 }
 
-pub fn register(registry: &mut Registry) {
+pub(crate) fn register(registry: &mut Registry) {
     registry.register::<dyn Head>("city_block", |part, _| Ok(Arc::new(part.config::<CityBlock>()?)));
 }
 
-pub fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let features = array![[0.0, 0.1], [0.2, 0.1], [1.0, 0.9]];
     let head = CityBlock::default().refit(&Support::new(vec!["off".into(), "on".into()], features, vec![0, 0, 1])?)?;
     println!("scores for off and on: {:.1}", head.scores(aview2(&[[0.8, 0.8]]))?);

@@ -6,7 +6,7 @@ use pseudo_metric::ndarray::Array2;
 use pseudo_metric::{Candidate, Direction, Evidence, Metric, PseudoLabels, Ranker, Result};
 
 /// The share of the worst class that is missed, for a plant where no state may go unseen.
-pub struct WorstMissRate;
+pub(crate) struct WorstMissRate;
 
 impl Metric for WorstMissRate {
     fn name(&self) -> &str {
@@ -24,7 +24,7 @@ impl Metric for WorstMissRate {
     }
 }
 
-pub fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let labels = PseudoLabels::new((0..200).map(|n| n / 100).collect(), 2)?;
     let output = |from| Array2::from_shape_fn((200, 1), |(n, _)| if n >= from { 0.9 } else { 0.1 });
 

@@ -7,7 +7,7 @@ use fewshot_core::{Image, Part, Registry, Transform, mix_seed};
 use fewshot_examples::flames::Camera;
 
 /// Darkens the frame by a seeded share of up to this much.
-pub struct Soot(pub f32);
+pub(crate) struct Soot(pub(crate) f32);
 
 impl Transform for Soot {
     fn apply(&self, image: &Image, seed: u64) -> Result<Image> {
@@ -21,11 +21,11 @@ impl Transform for Soot {
     }
 }
 
-pub fn register(registry: &mut Registry) {
+pub(crate) fn register(registry: &mut Registry) {
     registry.register::<dyn Transform>("soot", |part, _| Ok(Arc::new(Soot(part.config()?))));
 }
 
-pub fn main() -> anyhow::Result<()> {
+pub(crate) fn main() -> anyhow::Result<()> {
     let pipeline = Pipeline::new().then(Soot(0.5)).then(Blur::new(1.0));
 
     let mut registry = Registry::default();

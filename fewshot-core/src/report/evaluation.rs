@@ -41,8 +41,10 @@ impl Page {
 
 fn summary(page: Page, &Subject { model, evaluation, .. }: &Subject) -> Result<Page> {
     let (classes, trained, tested) = (model.classes().len(), model.examples().len(), evaluation.images);
-    let about =
-        format!("{classes} classes learnt from {trained} images, and tested on {tested}. {}", model.description());
+    let mut about = format!("{classes} classes learnt from {trained} images, and tested on {tested}.");
+    if !model.description().is_empty() {
+        about += &format!(" Model: {}.", model.description());
+    }
     let page = page.text(&about).figures([
         ("Balanced accuracy", format!("{:.3}", evaluation.balanced_accuracy)),
         ("Accuracy", format!("{:.3}", evaluation.accuracy)),

@@ -32,12 +32,12 @@ pub(super) fn mistakes(page: Page, subject: &Subject) -> Result<Page> {
     for images in confusions.iter().take(MOST_CONFUSIONS) {
         let (truth, answer) = (subject.evaluation.truth[images[0]], subject.evaluation.predictions[images[0]].label);
         let shown = images.iter().take(MISTAKES_EACH).map(|&index| subject.picture(index)).collect::<Result<_>>()?;
-        let mut groups =
-            vec![(format!("{} taken for {}: {}", subject.class(truth), subject.class(answer), images.len()), shown)];
+        let title = format!("{} taken for {}: {}", subject.class(truth), subject.class(answer), images.len());
+        let mut groups = vec![("Misclassified".to_owned(), shown)];
         for label in [truth, answer].into_iter().filter(|&label| subject.evaluation.classes[label].known) {
             groups.push((format!("Typical {}", subject.class(label)), subject.typical(label)?));
         }
-        page = page.picture_groups(groups);
+        page = page.subheading(&title).picture_groups(groups);
     }
     Ok(page)
 }
@@ -66,9 +66,9 @@ pub(super) fn reasons(page: Page, subject: &Subject) -> Result<Page> {
         let (truth, answer) = (subject.class(evaluation.truth[index]), &evaluation.predictions[index].class);
         let title =
             if truth == answer { format!("Right: {answer}") } else { format!("Wrong: {truth} taken for {answer}") };
-        page = page.picture_groups([
-            (title, vec![subject.picture(index)?, heat]),
-            ("Nearest support images".into(), neighbours.collect::<Result<_>>()?),
+        page = page.subheading(&title).picture_groups([
+            ("Test image", vec![subject.picture(index)?, heat]),
+            ("Nearest support images", neighbours.collect::<Result<_>>()?),
         ]);
         progress.report("explaining", done + 1, explained.len())?;
     }
