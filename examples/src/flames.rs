@@ -46,6 +46,7 @@ impl Camera {
             shape: SHAPES[state].map(|mean| mean * rng.random_range(0.86..1.14)),
             centre: rng.random_range(0.47..0.53),
             phases: [(); 3].map(|()| rng.random_range(0.0..TAU)),
+            eddies: [(); 5].map(|()| [-45.0..45.0, 15.0..50.0, 0.0..TAU].map(|range| rng.random_range(range))),
         };
         let places = (0..SIDE * SIDE).map(|n| ((n % SIDE) as f32 / SIDE as f32, 1.0 - (n / SIDE) as f32 / SIDE as f32));
         let mut noise = || rng.random_range(-0.025..0.025);
@@ -67,6 +68,8 @@ struct Flame {
     shape: [f32; 5],
     centre: f32,
     phases: [f32; 3],
+    /// Waves of brightness, each with its frequency across and up, and its phase.
+    eddies: [[f32; 3]; 5],
 }
 
 impl Flame {
@@ -81,6 +84,11 @@ impl Flame {
         ((1.0 - ((x - self.centre - sway) / (radius + 1e-6)).powi(2)).max(0.0), up)
     }
 
+    /// What makes each moment unlike the next, so that frames are not near copies of each other.
+    fn flicker(&self, x: f32, y: f32) -> f32 {
+        0.85 + 0.2 * self.eddies.iter().map(|[across, up, phase]| (across * x + up * y + phase).sin()).sum::<f32>()
+    }
+
     fn burner(&self, x: f32, y: f32) -> f32 {
         f32::from(y < Self::BURNER && (x - self.centre).abs() < 0.07)
     }
@@ -90,12 +98,13 @@ impl Flame {
         let soot = (self.shape[3] * (0.3 + 2.2 * up)).min(1.0);
         let glowing = [1.1, 0.45 + 0.5 * depth, 0.05 + 0.5 * depth.powi(3)];
         let clean = [0.12, 0.35 + 0.2 * depth, 1.0];
-        let (light, background) = (0.9 * depth.sqrt() + 0.12 * halo, 0.04 + 0.2 * self.burner(x, y));
+        let (light, background) =
+            (0.9 * depth.sqrt() * self.flicker(x, y) + 0.12 * halo, 0.04 + 0.2 * self.burner(x, y));
         [0, 1, 2].map(|n| background + light * (soot * glowing[n] + (1.0 - soot) * clean[n]))
     }
 
     fn heat(&self, x: f32, y: f32) -> f32 {
         let flame = self.depth(x, y, 1.0).0.sqrt() * (0.35 + 0.4 * self.shape[3]);
-        flame + 0.25 * self.depth(x, y, 1.5).0 + 0.3 * self.burner(x, y)
+        (flame + 0.25 * self.depth(x, y, 1.5).0) * self.flicker(x, y) + 0.3 * self.burner(x, y)
     }
 }

@@ -93,7 +93,7 @@ fn a_model_of_outside_parts_is_saved_loaded_ranked_and_watched() -> Result<()> {
     let alarm = Alarm(loaded.clone(), ["fine".into(), "alarm".into()]);
     assert_eq!(changes(Arc::new(alarm), &frames), ["fine", "alarm", "fine"]);
 
-    // Two states, seen through a clean lens and through a black one.
+    // Two states, seen as they are and at half the counts.
     let images = Camera::Infrared.dataset(40, 7);
     let target = fewshot_core::Subset::new(&images, (0..40).chain(120..160))?;
     let clean = read_images(&target, &Vec::from_iter(0..80))?;
