@@ -150,8 +150,8 @@ impl Evaluation {
             let exact = self.copies.iter().filter(|copy| copy.exact).count();
             let others = self.balanced_accuracy_without_copies;
             warnings.push(format!(
-                "Of {} test images, {exact} are copies and {} are near copies of training images, such as {image} of \
-                 {training_image}. They flatter the model.{}",
+                "Of {} test images, {exact} are copies and {} are near copies of training images, which flatters the \
+                 model. For one, {image} is like {training_image}.{}",
                 self.images,
                 self.copies.len() - exact,
                 others
