@@ -1,9 +1,11 @@
 //! Carries a model to a new camera with no new labels.
 
+mod gan;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use fewshot_core::{Evaluation, Folder, Model, Progress};
 use fewshot_examples::{load_model, note, open_classes, outln, progress_bar, run};
@@ -23,7 +25,7 @@ struct Arguments {
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
     /// Images from the old camera, at any depth, to match the new one to.
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", required_if_eq("translator", "gan"))]
     source: Option<PathBuf>,
     /// What makes the new camera's frames look like the old one's.
     #[arg(long, value_enum, default_value_t = Translator::Corrections)]
@@ -40,12 +42,16 @@ struct Arguments {
     /// Print one JSON object.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    gan: gan::Settings,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Translator {
     /// A search over scale, shift, rotation, blur, tones and the like.
     Corrections,
+    /// A Fixed-Point GAN, trained on the two cameras' images until its checkpoints stop improving.
+    Gan,
 }
 
 fn main() -> ExitCode {
@@ -63,9 +69,12 @@ fn adapt(arguments: &Arguments) -> Result<()> {
     if let Some(source) = &source {
         adapter = adapter.source(source);
     }
-    let (adapted, adaptation) = match arguments.translator {
-        Translator::Corrections => adapter.adapt(&model, &target)?,
-    };
+    if arguments.translator == Translator::Gan {
+        adapter = arguments.gan.train_for(adapter, arguments.seed, &progress)?;
+    } else {
+        ensure!(arguments.gan == gan::Settings::default(), "the GAN's options need `--translator gan`");
+    }
+    let (adapted, adaptation) = adapter.adapt(&model, &target)?;
     adapted.save(&arguments.out)?;
     if let Some(path) = &arguments.report {
         adaptation.report()?.save(path)?;

@@ -1,15 +1,15 @@
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fewshot_core::augment::{Intake, Pipeline};
-use fewshot_core::{Classifier, Dataset, Embedder, Image, Model, Progress, Subset, Transform, fit_intake};
+use fewshot_core::{Classifier, Dataset, Embedder, Memory, Model, Progress, Subset, Transform, fit_intake};
 
 use super::Adaptation;
 use super::check::Kept;
-use super::correction::{Cameras, MATCHED_FRAMES};
 use super::frames::{BATCH, Through, first, shuffled};
 use super::refit::Refit;
 use super::subject::AfterIntake;
-use crate::stats::{self, mean, sample};
+use crate::stats::mean;
 use crate::{Result, check};
 
 /// The most frames that are used: so many a class, with a floor.
@@ -19,12 +19,18 @@ const NOVELTY_EVERY: usize = 5;
 /// With a larger share of samples outside the model's window, the new camera gets a window of its own.
 const MOST_CLIPPED: f64 = 0.25;
 
+/// Scores one named checkpoint of a translator in training, and breaks when training should stop.
+pub type Offer<'a> = dyn FnMut(String, Arc<dyn Transform>) -> fewshot_core::Result<ControlFlow<()>> + 'a;
+
+type Trainer<'a> = dyn Fn(&dyn Dataset, &dyn Dataset, &mut Offer) -> fewshot_core::Result<()> + Send + Sync + 'a;
+
 /// Adapts a classifier to a new camera from unlabelled frames. See the [module's guide](super).
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Adapter<'a> {
     pub(super) source: Option<&'a dyn Dataset>,
     pub(super) candidates: Vec<(String, Arc<dyn Transform>)>,
+    pub(super) trainer: Option<Arc<Trainer<'a>>>,
     pub(super) seed: u64,
     pub(super) progress: Progress,
 }
@@ -46,6 +52,17 @@ impl<'a> Adapter<'a> {
         self
     }
 
+    /// Trains a translator, such as a GAN, whose checkpoints become [candidates](Self::candidate).
+    ///
+    /// `train` gets the [source](Self::source) images, which it needs, and the target's. It offers each checkpoint as
+    /// it is made, and is told to stop when ten in a row have not beaten the best.
+    pub fn trainer(
+        self,
+        train: impl Fn(&dyn Dataset, &dyn Dataset, &mut Offer) -> fewshot_core::Result<()> + Send + Sync + 'a,
+    ) -> Self {
+        Self { trainer: Some(Arc::new(train)), ..self }
+    }
+
     /// The seed of every random choice: 0 by default.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -61,14 +78,10 @@ impl<'a> Adapter<'a> {
         let chosen = self.frames(target, model)?;
         let frames = Through(&chosen, &Pipeline::new());
         let intake = intake_for(model, &frames)?;
-        let source = match self.source {
-            Some(source) => self.source_images(&Through(source, model.intake()))?,
-            None => {
-                let some = sample(model.examples().len(), MATCHED_FRAMES, self.seed);
-                some.into_iter().map(|image| model.examples()[image].thumbnail.clone()).collect()
-            }
-        };
-        let (mut adaptation, seen) = self.choose(&AfterIntake::new(model), &Through(&frames, &intake), source)?;
+        let source = self.source.map(|source| Through(source, model.intake()));
+        let thumbnails = Memory::unlabelled(model.examples().iter().map(|example| example.thumbnail.clone()));
+        let source = source.as_ref().map_or(&thumbnails as &dyn Dataset, |source| source);
+        let (mut adaptation, seen) = self.choose(&AfterIntake::new(model), source, &Through(&frames, &intake))?;
         adaptation.new_window = intake != *model.intake();
         let mut model = model.with_intake(intake);
         if let Some(transform) = &adaptation.transform {
@@ -104,19 +117,17 @@ impl<'a> Adapter<'a> {
         embedder: &dyn Embedder,
         target: &dyn Dataset,
     ) -> Result<Adaptation> {
-        let source = self.source.map_or(Ok(Vec::new()), |source| self.source_images(source))?;
-        Ok(self.choose(&(classifier, embedder), &self.frames(target, classifier)?, source)?.0)
+        let none = Memory::unlabelled([]);
+        Ok(self.choose(&(classifier, embedder), self.source.unwrap_or(&none), &self.frames(target, classifier)?)?.0)
     }
 
+    /// Checks the inputs, and chooses the target's frames.
     fn frames<'b>(&self, target: &'b dyn Dataset, classifier: &dyn Classifier) -> Result<Subset<'b>> {
+        if self.source.is_some() || self.trainer.is_some() {
+            check::at_least("the source", "images", self.source.map_or(0, Dataset::len), 1)?;
+        }
         check::at_least("the target", "images", target.len(), 1)?;
         shuffled(target, for_classes(MOST_FRAMES, classifier), self.seed, &self.progress)
-    }
-
-    fn source_images(&self, source: &dyn Dataset) -> Result<Vec<Image>> {
-        check::at_least("the source", "images", source.len(), 1)?;
-        let some = Subset::new(source, stats::shuffled(source.len(), self.seed))?;
-        first(&Through(&some, &Cameras::shrink(&some.image(0)?)), MATCHED_FRAMES)
     }
 }
 

@@ -1,35 +1,40 @@
 //! Picks a candidate on some frames, and checks it on the others.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fewshot_core::augment::Pipeline;
-use fewshot_core::{Classifier, Dataset, Image, Progress, Subset, Transform, classify_all};
+use fewshot_core::{Classifier, Dataset, Progress, Subset, Transform, classify_all};
 use ndarray::s;
 
 use super::adapter::for_classes;
 use super::check::{Check, Kept, candidate, is_stranger};
-use super::correction::Cameras;
+use super::correction::{Cameras, MATCHED_FRAMES, Shrink};
 use super::frames::{Through, first};
 use super::search::Search;
 use super::subject::{Seen, Subject};
 use super::{Adaptation, Adapter, Decision};
-use crate::stats::mean;
-use crate::{Candidate, Ranker, Result};
+use crate::stats::{mean, shuffled};
+use crate::{Candidate, Ranked, Ranker, Result};
 
 /// The fewest frames that can be adapted to, and the most that the search meets: so many a class, with a floor.
 const FEWEST_FRAMES: (usize, usize) = (4, 16);
 const SEARCH_FRAMES: (usize, usize) = (10, 72);
 /// With a smaller share of unknown frames, the camera has not changed in any way that the classifier can see.
 const MOST_UNKNOWN: f64 = 0.1;
+/// The checkpoints in a row that may fail to beat the best before training is stopped.
+const PATIENCE: usize = 10;
 const PICTURES: usize = 8;
+
+type Named = (String, Arc<dyn Transform>);
 
 impl Adapter<'_> {
     /// The account so far and, unless the frames were left alone at once, how they look with the choice made.
     pub(super) fn choose(
         &self,
         subject: &dyn Subject,
+        source: &dyn Dataset,
         frames: &dyn Dataset,
-        source: Vec<Image>,
     ) -> Result<(Adaptation, Option<Seen>)> {
         let classifier = subject.classifier();
         let before = subject.see(frames, &self.progress)?;
@@ -49,10 +54,10 @@ impl Adapter<'_> {
         let searched = for_classes(SEARCH_FRAMES, classifier).min(frames.len() / 2);
         let mut ranker = Ranker::params().seed(self.seed).fit(before.features.slice(s![..searched, ..]))?;
         let some = Subset::new(frames, 0..searched)?;
-        let (name, transform) = if self.candidates.is_empty() {
-            self.search(classifier, &some, source, &mut ranker)?
+        let (name, transform) = if self.candidates.is_empty() && self.trainer.is_none() {
+            self.search(classifier, source, &some, &mut ranker)?
         } else {
-            self.compare(classifier, &some, &mut ranker)?
+            self.compare(classifier, [source, frames], &some, &mut ranker)?
         };
         (adaptation.best_candidate, adaptation.search) = (name, Some(ranker.rank()?));
 
@@ -68,28 +73,49 @@ impl Adapter<'_> {
     fn search(
         &self,
         classifier: &dyn Classifier,
+        source: &dyn Dataset,
         frames: &dyn Dataset,
-        source: Vec<Image>,
         ranker: &mut Ranker,
-    ) -> Result<(String, Arc<dyn Transform>)> {
-        let frames = first(&Through(frames, &Cameras::shrink(&frames.image(0)?)), frames.len())?;
+    ) -> Result<Named> {
+        let source = Subset::new(source, shuffled(source.len(), self.seed))?;
+        let source = first(&Through(&source, &Shrink), MATCHED_FRAMES)?;
+        let frames = first(&Through(frames, &Shrink), frames.len())?;
         let cameras = Cameras::new(&frames, source, self.source.is_some());
         let best = Search::run(classifier, &cameras, &frames, ranker, &self.progress)?;
         Ok((best.name(), Arc::new(cameras.transform(best)?)))
     }
 
+    /// The best on `frames` of the user's candidates and of the checkpoints of a training on the two `domains`.
     fn compare(
         &self,
         classifier: &dyn Classifier,
+        domains: [&dyn Dataset; 2],
         frames: &dyn Dataset,
         ranker: &mut Ranker,
-    ) -> Result<(String, Arc<dyn Transform>)> {
+    ) -> Result<Named> {
+        let add = |ranker: &mut Ranker, (name, transform): &Named| {
+            let predictions = classify_all(classifier, &Through(frames, transform), &Progress::default())?;
+            ranker.add(candidate(name, &predictions)?)
+        };
         let mut candidates = self.candidates.clone();
         candidates.push((Candidate::UNTRANSLATED.into(), Arc::new(Pipeline::new())));
-        for (done, (name, transform)) in candidates.iter().enumerate() {
+        for (done, given) in candidates.iter().enumerate() {
             self.progress.report("translating", done, candidates.len())?;
-            let predictions = classify_all(classifier, &Through(frames, transform), &Progress::default())?;
-            ranker.add(candidate(name, &predictions)?)?;
+            add(ranker, given)?;
+        }
+        if let Some(train) = &self.trainer {
+            let mut checkpoints: Vec<Named> = Vec::new();
+            let mut offer = |checkpoint| -> Result<ControlFlow<()>> {
+                add(ranker, &checkpoint)?;
+                checkpoints.push(checkpoint);
+                let age = |ranked: &Ranked| checkpoints.iter().rev().position(|(name, _)| *name == ranked.name);
+                let stale = ranker.rank()?.ranking.iter().find_map(age) >= Some(PATIENCE);
+                Ok(if stale { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            };
+            train(domains[0], domains[1], &mut |name, transform| {
+                offer((name, transform)).map_err(|error| fewshot_core::Error::Other(error.into()))
+            })?;
+            candidates.extend(checkpoints);
         }
         let best = ranker.rank()?.ranking.swap_remove(0).name;
         Ok(candidates.into_iter().find(|(name, _)| *name == best).expect("every ranked name is a candidate's"))

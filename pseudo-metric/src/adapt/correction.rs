@@ -122,6 +122,15 @@ impl Correction {
     }
 }
 
+/// Brings a large image down to the working size.
+pub(super) struct Shrink;
+
+impl Transform for Shrink {
+    fn apply(&self, image: &Image, seed: u64) -> fewshot_core::augment::Result<Image> {
+        RandomScale::new(image.width().min(image.height()).min(WORKING_SIDES.1), 1.0).apply(image, seed)
+    }
+}
+
 /// What turns a [`Correction`] into a transform for one pair of cameras.
 pub(super) struct Cameras {
     /// The shorter side at which frames are corrected.
@@ -135,12 +144,6 @@ pub(super) struct Cameras {
 }
 
 impl Cameras {
-    /// The resize that makes large frames quick to correct, if this one needs it.
-    pub fn shrink(frame: &Image) -> Pipeline {
-        let large = frame.width().min(frame.height()) > WORKING_SIDES.1;
-        if large { Pipeline::new().then(RandomScale::new(WORKING_SIDES.1, 1.0)) } else { Pipeline::new() }
-    }
-
     /// Takes one or more frames, and any number of source images.
     pub fn new(frames: &[Image], source: Vec<Image>, source_is_sharp: bool) -> Self {
         let frames = frames[..frames.len().min(MATCHED_FRAMES)].to_vec();

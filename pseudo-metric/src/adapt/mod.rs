@@ -30,5 +30,5 @@ mod subject;
 mod tests;
 
 pub use adaptation::{Adaptation, Decision};
-pub use adapter::Adapter;
+pub use adapter::{Adapter, Offer};
 pub use check::{Change, Check, Kept};

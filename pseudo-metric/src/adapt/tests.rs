@@ -122,6 +122,24 @@ fn the_best_of_the_users_translators_is_adopted_and_a_useless_one_is_not() {
 }
 
 #[test]
+fn training_stops_ten_checkpoints_after_the_best() {
+    let (model, source, target) = (model(), frames([5; 3], 3, plain), frames([40; 3], 1, negative));
+    let adapter = Adapter::default().trainer(|source, target, offer| {
+        assert_eq!((source.len(), target.len()), (15, 120));
+        for step in 0..30 {
+            let checkpoint: Arc<dyn Transform> = if step == 2 { Arc::new(Invert) } else { Arc::new(Blur::new(1.0)) };
+            if offer(format!("step-{step}"), checkpoint)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    });
+    assert!(matches!(adapter.adapt(&model, &target), Err(Error::TooFew { .. })));
+    let (_, adaptation) = adapter.source(&source).adapt(&model, &target).unwrap();
+    assert_eq!((&*adaptation.best_candidate, adaptation.search.unwrap().ranking.len()), ("step-2", 14));
+}
+
+#[test]
 fn few_frames_are_a_reason_and_none_or_cancelling_an_error() {
     let model = model();
     let (adapted, adaptation) = Adapter::default().adapt(&model, &frames([3; 3], 1, negative)).unwrap();
