@@ -1,5 +1,6 @@
 use std::fmt;
 
+use fewshot_core::{Classifier, Dataset, Progress, classify_all};
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 
 use crate::stats::{argmax, softmax};
@@ -43,6 +44,27 @@ impl Candidate {
         }
         let logits = two_columns_at_least(logits, |_| 0.0);
         Self::new(name, softmax(logits.mapv(f64::from)).mapv(|p| p as f32))
+    }
+
+    /// A candidate from what a classifier makes of its translated images, which are read a few at a time.
+    pub fn classify(
+        name: impl Into<String>,
+        classifier: &dyn Classifier,
+        images: &dyn Dataset,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut probabilities = Array2::zeros((images.len(), classifier.classes().len()));
+        check::at_least("the classifier", "classes", probabilities.ncols(), 2)?;
+        for (index, prediction) in classify_all(classifier, images, progress)?.iter().enumerate() {
+            check::count(
+                "the classifier's answer",
+                "probabilities",
+                prediction.probabilities.len(),
+                probabilities.ncols(),
+            )?;
+            probabilities.row_mut(index).assign(&ArrayView1::from(&prediction.probabilities));
+        }
+        Self::new(name, probabilities)
     }
 
     /// Adds the features of the translated images, which FID, KID and MMD compare with the source's.

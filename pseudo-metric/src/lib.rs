@@ -26,9 +26,12 @@
 //! ```
 
 pub mod adapt;
+mod blobs;
 mod candidate;
 mod check;
+mod correlation;
 mod error;
+mod input;
 mod interval;
 mod labels;
 mod linalg;
@@ -36,14 +39,19 @@ pub mod metric;
 mod params;
 mod ranker;
 mod ranking;
+mod report;
 mod stats;
-mod table;
+mod study;
 
+pub use blobs::Blobs;
 pub use candidate::Candidate;
+pub use correlation::Correlation;
 pub use error::{Error, Result};
+pub use input::{Folders, Table, Tables, Target};
 pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};
 pub use metric::{Direction, Evidence, Metric};
 pub use ndarray;
 pub use params::{Clusters, Preset, RankerParams};
 pub use ranker::Ranker;
 pub use ranking::{Ranked, Ranking, Verdict};
+pub use study::{Comparison, Outcome, Study};

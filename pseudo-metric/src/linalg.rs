@@ -1,6 +1,6 @@
 //! faer's products and decompositions, on ndarray's arrays.
 //!
-//! faer always runs on one thread here, and work is split at fixed places, so no result depends on the thread count.
+//! Work is split at fixed places, never by the size of the thread pool, so no result depends on that.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::{llt, llt_pivoting};
@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::{Error, Result};
 
 /// The rows of a product that one task computes.
-const BAND: usize = 512;
+const BAND: usize = 256;
 
 pub(crate) trait Real: NdFloat + faer::traits::RealField + From<f32> + Into<f64> {}
 impl Real for f32 {}
@@ -46,8 +46,13 @@ fn matrix_mut<T>(array: &mut Array2<T>) -> MatMut<'_, T> {
 /// A new array, which `fill` writes band by band in parallel, given each band's first row.
 fn in_bands<T: Real>(shape: (usize, usize), fill: impl Fn(usize, MatMut<T>) + Sync) -> Array2<T> {
     let mut result = Array2::zeros(shape);
-    let bands: Vec<_> = matrix_mut(&mut result).par_row_chunks_mut(BAND).collect();
-    bands.into_par_iter().enumerate().with_max_len(1).for_each(|(number, band)| fill(number * BAND, band));
+    if shape.0 <= BAND {
+        fill(0, matrix_mut(&mut result));
+        return result;
+    }
+    let bands: Vec<_> = matrix_mut(&mut result).par_row_chunks_mut(BAND).enumerate().collect();
+    // Last first, since in a triangle those take longest.
+    bands.into_iter().rev().par_bridge().for_each(|(number, band)| fill(number * BAND, band));
     result
 }
 
@@ -63,16 +68,39 @@ pub(crate) fn product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> 
 
 /// The lower triangle of `a · aᵀ`, for half the work of the whole. The rest is zero.
 pub(crate) fn lower_gram<T: Real>(a: ArrayView2<T>) -> Array2<T> {
+    // faer reads one operand in place, and runs at half speed if it must stride along the rows.
+    let a: CowArray<T, Ix2> = if a.is_standard_layout() { a.into() } else { by_rows(a, |_, value| value).into() };
+    lower_product(a.view(), a.view())
+}
+
+/// The lower triangle of `a · bᵀ`, for matrices of one shape.
+fn lower_product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
     use BlockStructure::{Rectangular, TriangularLower};
     let shape = (a.nrows(), a.nrows());
-    let a = Dense::new(a);
+    let (a, b) = (Dense::new(a), Dense::new(b));
     in_bands(shape, |first, band| {
-        let (above, rows) = (a.matrix().subrows(0, first), a.matrix().subrows(first, band.nrows()));
+        let (above, rows) = (b.matrix().subrows(0, first), a.matrix().subrows(first, band.nrows()));
         let (left, right) = band.split_at_col_mut(first);
         matmul(left, Accum::Replace, rows, above.transpose(), T::one(), Par::Seq);
-        let (corner, columns) = (right.subcols_mut(0, rows.nrows()), rows.transpose());
+        let (corner, columns) =
+            (right.subcols_mut(0, rows.nrows()), b.matrix().subrows(first, rows.nrows()).transpose());
         let (replace, one) = (Accum::Replace, T::one());
         triangular::matmul(corner, TriangularLower, replace, rows, Rectangular, columns, Rectangular, one, Par::Seq);
+    })
+}
+
+/// Each value through `convert`, which is also told its row, in standard layout. It works in tiles that stay in the cache.
+pub(crate) fn by_rows<S: Real, T: Real>(array: ArrayView2<S>, convert: impl Fn(usize, S) -> T + Sync) -> Array2<T> {
+    const TILE: usize = 8;
+    let source = Dense::new(array);
+    in_bands(array.dim(), |first, mut band| {
+        let (source, width) = (source.matrix().subrows(first, band.nrows()), band.ncols());
+        for start in (0..width).step_by(TILE) {
+            for row in 0..band.nrows() {
+                (start..width.min(start + TILE))
+                    .for_each(|at| band[(row, at)] = convert(first + row, source[(row, at)]));
+            }
+        }
     })
 }
 
@@ -104,9 +132,11 @@ pub(crate) fn normalise_rows<T: Real>(rows: &mut Array2<T>) {
 fn eigenvalues(lower: ArrayView2<f64>, vectors: Option<MatMut<f64>>) -> Result<Vec<f64>> {
     let mut values = vec![0.0; lower.nrows()];
     let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
-    let mut memory = MemBuffer::new(self_adjoint_evd_scratch::<f64>(values.len(), wanted, Par::Seq, <_>::default()));
+    // Always two parts, for the same sums on any machine. More would only wait for memory.
+    let parts = if values.len() > 2 * BAND { Par::rayon(2) } else { Par::Seq };
+    let mut memory = MemBuffer::new(self_adjoint_evd_scratch::<f64>(values.len(), wanted, parts, <_>::default()));
     let (diagonal, stack) = (ColMut::from_slice_mut(&mut values).as_diagonal_mut(), MemStack::new(&mut memory));
-    self_adjoint_evd(Dense::new(lower).matrix(), diagonal, vectors, Par::Seq, stack, <_>::default()).map_err(failed)?;
+    self_adjoint_evd(Dense::new(lower).matrix(), diagonal, vectors, parts, stack, <_>::default()).map_err(failed)?;
     Ok(values)
 }
 
@@ -121,7 +151,22 @@ pub(crate) fn leading_eigenpairs(lower: ArrayView2<f64>) -> Result<(Array1<f64>,
 
 /// The sum of the singular values.
 pub(crate) fn nuclear_norm(a: ArrayView2<f64>) -> Result<f64> {
-    let values = eigenvalues(lower_gram(if a.nrows() <= a.ncols() { a } else { a.reversed_axes() }).view(), None)?;
+    trace_of_root(lower_gram(if a.nrows() <= a.ncols() { a } else { a.reversed_axes() }).view())
+}
+
+/// The nuclear norm of `a · bᵀ`, where `b` may have very many rows.
+pub(crate) fn nuclear_norm_of_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<f64> {
+    if b.nrows() <= b.ncols() {
+        return nuclear_norm(product(a, b.t()).view());
+    }
+    let lower = lower_gram(b.t());
+    let mut gram = by_rows(lower.t(), |_, value| value) + &lower;
+    gram.diag_mut().assign(&lower.diag());
+    trace_of_root(lower_product(product(a, gram.t()).view(), a).view())
+}
+
+fn trace_of_root(lower: ArrayView2<f64>) -> Result<f64> {
+    let values = eigenvalues(lower, None)?;
     // The root would magnify round-off in what should be zeros.
     let floor = values.last().map_or(0.0, |largest| largest.max(0.0) * 4.0 * f64::EPSILON);
     Ok(values.into_iter().filter(|&value| value > floor).map(f64::sqrt).sum())
@@ -145,13 +190,19 @@ pub(crate) fn fewest_rows(rows: ArrayView2<f64>) -> Result<Array2<f64>> {
     if gram.diag().sum() == 0.0 {
         return Ok(rows.slice(s![..0, ..]).to_owned());
     }
-    let mut factor = Dense::new(gram.view()).matrix().to_owned();
+    let mut transposed = by_rows(gram.t(), |_, value| value);
+    let factor = matrix_mut(&mut transposed).transpose_mut();
     let (mut order, mut place) = (vec![0_usize; width], vec![0; width]);
     let mut memory = MemBuffer::new(cholesky_in_place_scratch::<usize, f64>(width, Par::Seq, <_>::default()));
     let stack = MemStack::new(&mut memory);
-    let outcome = cholesky_in_place(factor.as_mut(), &mut order, &mut place, Par::Seq, stack, <_>::default());
+    let outcome = cholesky_in_place(factor, &mut order, &mut place, Par::Seq, stack, <_>::default());
     let rank = outcome.map_err(failed)?.0.rank;
-    Ok(Array2::from_shape_fn((rank, width), |(row, column)| factor[(place[column], row)]))
+    transposed.slice_collapse(s![..rank, ..]);
+    for mut row in transposed.rows_mut() {
+        let pivoted = row.to_vec();
+        row.iter_mut().zip(&place).for_each(|(value, &place)| *value = pivoted[place]);
+    }
+    Ok(transposed)
 }
 
 fn failed(error: impl std::fmt::Debug) -> Error {

@@ -2,6 +2,7 @@
 
 mod composing;
 mod monitor;
+mod rank;
 
 use std::path::Path;
 use std::process::Command;

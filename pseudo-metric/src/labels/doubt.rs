@@ -13,8 +13,8 @@ const LEAST_STABILITY: f64 = 0.5;
 const LEAST_COHERENCE: f64 = 0.1;
 /// The least score of the best candidate, on that scale.
 const LEAST_SCORE: f64 = 0.2;
-/// The score, on that scale, from which a candidate vouches for there being several classes.
-const CONVINCING_SCORE: f64 = 0.6;
+/// The mean of that score and the labels' separation from which there are surely several classes.
+const CONVINCING_SUPPORT: f64 = 0.6;
 
 /// Why pseudo labels cannot be trusted to tell the candidates apart.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -59,7 +59,8 @@ impl Doubt {
             return Some(Self::OneClass { class: labels[0] });
         }
         let leading: Vec<&Candidate> = leaders(candidates, labels).0.into_iter().map(|at| &candidates[at]).collect();
-        let (best, chance) = (leaders(std::slice::from_ref(leading[0]), labels).1, 1.0 / present as f64);
+        let (best, chance) =
+            (leaders(std::slice::from_ref(leading[0]), labels).1 / present as f64, 1.0 / present as f64);
         let above_chance = (best - chance) / (1.0 - chance);
 
         let class = argmax(mean_prediction(candidates.iter()).sum_axis(ndarray::Axis(0)));
@@ -71,7 +72,8 @@ impl Doubt {
         let coherence =
             neighbours.separation(&consensus, classes).max(neighbours.separation(leading[0].answers(), classes));
 
-        if above_chance < CONVINCING_SCORE && accuracy_if_alone > accuracy {
+        let support = above_chance.midpoint(neighbours.separation(labels, classes));
+        if support < CONVINCING_SUPPORT && accuracy_if_alone > accuracy {
             Some(Self::OneClass { class })
         } else if above_chance < LEAST_SCORE {
             Some(Self::MatchingNearChance { best, chance })

@@ -8,8 +8,9 @@ use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 
 use super::discriminant::SharedGaussians;
+use super::match_clusters;
 use super::neighbours::Neighbours;
-use crate::stats::{argmax, mean, one_hot, row_argmax, sizes, softmax};
+use crate::stats::{argmax, mean, one_hot, row_argmax, select, shares_by_group, sizes, softmax};
 use crate::{Candidate, Result};
 
 /// More steps let the Gaussians drift to whatever varies most, when a class is not one lump.
@@ -17,13 +18,9 @@ const REFINEMENTS: usize = 5;
 const BALANCING_STEPS: usize = 20;
 /// How many times more common, or rarer, than the others a class is tried as.
 const IMBALANCE: f64 = 20.0;
-/// The weight of the leading candidates' score in a labelling's merit, beside its separation. It is the lesser witness,
-/// because candidates that share a mistake agree with it.
-const AGREEMENT_WEIGHT: f64 = 0.5;
-/// The merit that it takes to give up equal shares, which are the guess that fails most gently.
-const CLEAR_GAIN: f64 = 0.1;
-/// The gain that it takes to make a smaller change.
-const SMALL_GAIN: f64 = 0.02;
+const DOMINANT_CLASSES_TRIED: usize = 5;
+/// What must be left of a labelling's misfit for it to be given up. Equal shares are the guess that fails most gently.
+const CLEARLY_LESS: f64 = 0.8;
 
 /// What is known about a sample of the target images.
 pub(super) struct Guide<'a> {
@@ -39,8 +36,10 @@ struct Labelling {
     labels: Vec<usize>,
     shares: Array1<f64>,
     leaders: Vec<usize>,
-    separation: f64,
-    merit: f64,
+    /// How far the labels are from following the features, from 0 to about 1.
+    overlap: f64,
+    /// How far the leading candidates are from the labels, likewise.
+    dissent: f64,
 }
 
 impl Guide<'_> {
@@ -49,46 +48,61 @@ impl Guide<'_> {
         let first = self.best_shares(&mean_prediction(self.candidates.iter()))?;
         let prediction = mean_prediction(first.leaders.iter().map(|&leader| &self.candidates[leader]));
         let guided = self.without_phantoms(self.follow(&prediction, first.shares)?, &prediction)?;
-        let blind = one_hot(blind, self.classes);
-        let blind = self.follow(&blind, blind.sum_axis(Axis(0)))?;
-        Ok(if blind.merit > guided.merit + SMALL_GAIN { blind.labels } else { guided.labels })
+        let blind = self.refine(blind)?.labels;
+        // Halves of one class merge under either name, so the clusters are matched again.
+        let votes = shares_by_group(&blind, &row_argmax(prediction.view()), (self.classes, self.classes));
+        let blind = self.refine(&select(&match_clusters(votes.view()), &blind))?;
+        // Here the candidates count half, since those that share a mistake side with the labels that they shaped.
+        let misfit = |labelling: &Labelling| labelling.overlap + labelling.dissent / 2.0;
+        Ok(if misfit(&blind) < misfit(&guided) * CLEARLY_LESS { blind.labels } else { guided.labels })
     }
 
-    /// Tries equal shares against those predicted, those sharpened, one class alone, and each class dominating.
+    /// Tries equal shares against those predicted, those sharpened, and each much-predicted class dominating.
     fn best_shares(&self, prediction: &Array2<f64>) -> Result<Labelling> {
         let predicted = prediction.sum_axis(Axis(0));
-        let only = |class| Array1::from_shape_fn(self.classes, |other| f64::from(other == class));
-        let mut guesses = vec![Array1::ones(self.classes), only(argmax(predicted.iter().copied())), predicted.pow2()];
-        guesses.extend((0..self.classes).map(|class| only(class) * (IMBALANCE - 1.0) + 1.0).chain([predicted]));
+        let mut common: Vec<usize> = (0..self.classes).collect();
+        common.sort_by(|&a, &b| predicted[b].total_cmp(&predicted[a]));
+        let dominating =
+            |&class: &usize| (0..self.classes).map(|other| if other == class { IMBALANCE } else { 1.0 }).collect();
+        let mut guesses = vec![Array1::ones(self.classes), predicted.pow2(), predicted];
+        guesses.extend(common.iter().take(DOMINANT_CLASSES_TRIED).map(dominating));
         let mut tried =
             guesses.into_par_iter().map(|shares| self.follow(prediction, shares)).collect::<Result<Vec<_>>>()?;
-        tried[0].merit += CLEAR_GAIN;
-        Ok(tried.swap_remove(argmax(tried.iter().map(|labelling| labelling.merit))))
+        let mut misfits: Vec<f64> = tried.iter().map(|labelling| labelling.overlap + labelling.dissent).collect();
+        misfits[0] *= CLEARLY_LESS;
+        Ok(tried.swap_remove(argmax(misfits.into_iter().map(|misfit| -misfit))))
     }
 
-    /// Shrinks or removes each class that the leading candidates do not see, if the features do not bear it out either.
+    /// Shrinks or removes each class that the leading candidates do not see, if that suits the features clearly better.
     fn without_phantoms(&self, mut best: Labelling, prediction: &Array2<f64>) -> Result<Labelling> {
-        let answers = row_argmax(prediction.view());
-        for class in 0..self.classes {
-            let members: Vec<usize> = (0..answers.len()).filter(|&image| best.labels[image] == class).collect();
-            let recall = mean(members.iter().map(|&image| f64::from(answers[image] == class)));
-            let mut others = best.shares.clone();
-            others[class] = 0.0;
-            if members.is_empty() || recall >= 0.5 || others.sum() == 0.0 {
-                continue;
-            }
-            let mut rare = best.shares.clone();
-            rare[class] /= IMBALANCE;
-            let purity = mean(members.iter().map(|&image| self.neighbours.purity(&best.labels, image)));
-            let (absent, rare) = rayon::join(|| self.follow(prediction, others), || self.follow(prediction, rare));
+        let recalls = shares_by_group(&best.labels, &row_argmax(prediction.view()), (self.classes, self.classes));
+        let mut unseen: Vec<usize> = (0..self.classes).filter(|&class| recalls[[class, class]] < 0.5).collect();
+        // One class stays, whatever happens.
+        unseen.truncate(self.classes - 1);
+        let shrunk = |from: &Labelling, classes: &[usize], factor: f64| {
+            let mut shares = from.shares.clone();
+            classes.iter().for_each(|&class| shares[class] *= factor);
+            self.follow(prediction, shares)
+        };
+        // Several missing classes hide each other's effect, so they are also tried together.
+        let together = (unseen.len() > 1).then_some(&unseen[..]);
+        for classes in unseen.chunks(1).chain(together) {
+            let (absent, rare) =
+                rayon::join(|| shrunk(&best, classes, 0.0), || shrunk(&best, classes, 1.0 / IMBALANCE));
             let (absent, rare) = (absent?, rare?);
-            let groundless = purity.max(recall) < 1.0 / 3.0;
-            let smaller = if groundless || absent.separation >= rare.separation { absent } else { rare };
-            if groundless || smaller.separation > best.separation + SMALL_GAIN {
+            let smaller = if absent.overlap <= rare.overlap { absent } else { rare };
+            // Merging any class mends its border. Merging a phantom mends a good part of all its links.
+            let share = mean(best.labels.iter().map(|label| f64::from(classes.contains(label))));
+            if smaller.overlap < best.overlap - (1.0 - CLEARLY_LESS) * best.overlap.max(share) {
                 best = smaller;
             }
         }
         Ok(best)
+    }
+
+    fn refine(&self, labels: &[usize]) -> Result<Labelling> {
+        let memberships = one_hot(labels, self.classes);
+        self.follow(&memberships, memberships.sum_axis(Axis(0)))
     }
 
     /// Balances a prediction to these shares, and refines it by a few steps of expectation-maximisation.
@@ -102,9 +116,10 @@ impl Guide<'_> {
             memberships = self.pinned(self.neighbours.smooth(posterior.view()));
         }
         let labels = row_argmax(memberships.view());
-        let separation = self.neighbours.separation(&labels, self.classes);
-        let (leaders, agreement) = leaders(self.candidates, &labels);
-        Ok(Labelling { labels, shares, leaders, separation, merit: separation + AGREEMENT_WEIGHT * agreement })
+        let overlap = 1.0 - self.neighbours.separation(&labels, self.classes);
+        let (leaders, recalls) = leaders(self.candidates, &labels);
+        // A class with no images counts as missed, or losing a hard class would pass for agreement.
+        Ok(Labelling { labels, shares, leaders, overlap, dissent: 1.0 - recalls / self.classes as f64 })
     }
 
     fn pinned(&self, mut memberships: Array2<f64>) -> Array2<f64> {
@@ -116,13 +131,12 @@ impl Guide<'_> {
     }
 }
 
-/// The third of the candidates that agree best with these labels, and their mean balanced accuracy.
+/// The third of the candidates that agree best with these labels, best first, and their mean sum of recalls.
 pub(super) fn leaders(candidates: &[Candidate], labels: &[usize]) -> (Vec<usize>, f64) {
     let sizes = sizes(labels, candidates[0].classes());
-    let present = sizes.iter().filter(|&&size| size > 0).count();
     let score = |candidate: &Candidate| {
         let right = candidate.answers().iter().zip(labels).filter(|(answer, label)| answer == label);
-        right.map(|(_, &label)| 1.0 / (sizes[label] * present) as f64).sum()
+        right.map(|(_, &label)| 1.0 / sizes[label] as f64).sum()
     };
     let scores: Vec<f64> = candidates.iter().map(score).collect();
     let mut order: Vec<usize> = (0..scores.len()).collect();

@@ -11,7 +11,7 @@ use super::guide::Guide;
 use super::neighbours::Neighbours;
 use super::space::{leading, principal_components, with_columns};
 use super::{Clusterer, Doubt, GaussianMixture, PseudoLabels, clusterer, count, match_clusters};
-use crate::linalg::{product, select_rows};
+use crate::linalg::select_rows;
 use crate::metric::adjusted_mutual_information;
 use crate::stats::{one_hot, sample, select, shares_by_group};
 use crate::{Candidate, Clusters, Metric, Preset, RankerParams, Result, check};
@@ -26,7 +26,7 @@ const NEIGHBOUR_DIMENSIONS: usize = 64;
 const BLIND_DIMENSIONS: usize = 16;
 /// Wider features are taken for a network's, whose direction says more than their length.
 const WIDEST_UNNORMALISED: usize = 32;
-const EXAMPLES_PER_CLASS: usize = 100;
+const EXAMPLES_PER_CLASS: usize = 50;
 /// What a labelled image adds to the gain of a match. Two can overrule the candidates; one, which may be a stray, cannot.
 const KNOWN_LABEL_GAIN: f64 = 1.5;
 
@@ -138,14 +138,14 @@ impl Labeller {
         let mut members = vec![Vec::new(); classes];
         guided.iter().zip(&self.sample).for_each(|(&class, &row)| members[class].push(row));
         let present: Vec<usize> = (0..classes).filter(|&class| !members[class].is_empty()).collect();
-        let axes = gaussians.discriminant_axes(one_hot(&guided, classes).select(Axis(1), &present).view())?;
-        if axes.is_empty() {
+        let memberships = one_hot(&guided, classes).select(Axis(1), &present);
+        let space = gaussians.discriminant_space(memberships.view(), self.points.view())?;
+        if space.is_empty() {
             return Ok((vec![guided[0]; self.points.nrows()], 1.0));
         }
         // A mixture would sooner split a common class than keep a rare one, so it sees as many examples of each.
         let members: Vec<&[usize]> = present.iter().map(|&class| &members[class][..]).collect();
         let [examples, others] = [2, 3].map(|stream| self.draw(&members, EXAMPLES_PER_CLASS, stream));
-        let space = product(self.points.view(), axes.view());
         let clustering = self.cluster(space.view(), present.len(), &examples, Some(&others))?;
         let gain = shares_by_group(&guided, &select(&clustering.clusters, &self.sample), (classes, clustering.count));
         Ok((self.name_clusters(&clustering, gain.reversed_axes()), clustering.stability))

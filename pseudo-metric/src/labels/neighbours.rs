@@ -44,7 +44,7 @@ impl Neighbours {
     }
 
     /// The share of an image's neighbours that have its label.
-    pub(super) fn purity(&self, labels: &[usize], image: usize) -> f64 {
+    fn purity(&self, labels: &[usize], image: usize) -> f64 {
         mean(self.0[image].iter().map(|&other| f64::from(labels[other] == labels[image])))
     }
 

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use ndarray_npy::WriteNpyExt;
 
 use super::label_free_metric;
-use crate::linalg::{fewest_rows, mean_row, nuclear_norm, product};
+use crate::linalg::{by_rows, fewest_rows, mean_row, nuclear_norm_of_product};
 use crate::{Error, Result, check};
 
 /// How many rows for each column statistics may hold before they are compacted.
@@ -32,17 +32,18 @@ impl Fid {
 
     /// The distance to these features.
     pub fn distance(&self, features: ArrayView2<f32>) -> Result<f64> {
-        self.distance_to(FidStatistics::of(features)?)
+        self.distance_to(&FidStatistics::of(features)?)
     }
 
     /// The distance to features that were accumulated or saved.
-    pub fn distance_to(&self, other: FidStatistics) -> Result<f64> {
-        let (a, Self(b)) = (&self.0, Self::from_statistics(other)?);
+    pub fn distance_to(&self, other: &FidStatistics) -> Result<f64> {
+        let (a, b) = (&self.0, other);
+        check::at_least("features", "rows", b.count, 2)?;
         check::count("features", "columns", b.mean.len(), a.mean.len())?;
         let (a_degrees, b_degrees) = ((a.count - 1) as f64, (b.count - 1) as f64);
         let squares = |rows: &Array2<f64>| rows.fold(0.0, |sum, value| sum + value * value);
         // The trace of the root of the covariances' product is this nuclear norm, which is real even if they are singular.
-        let shared = nuclear_norm(product(a.factor.view(), b.factor.t()).view())? / (a_degrees * b_degrees).sqrt();
+        let shared = nuclear_norm_of_product(a.factor.view(), b.factor.view())? / (a_degrees * b_degrees).sqrt();
         let spreads = squares(&a.factor) / a_degrees + squares(&b.factor) / b_degrees;
         Ok(((&a.mean - &b.mean).pow2().sum() + spreads - 2.0 * shared).max(0.0))
     }
@@ -78,7 +79,8 @@ impl FidStatistics {
         check::finite("features", features)?;
         features.axis_chunks_iter(Axis(0), ROWS_PER_COLUMN * features.ncols()).try_for_each(|batch| {
             let mean = mean_row(batch);
-            let factor = batch.mapv(f64::from) - &mean;
+            // Column by column, which is how the product of its columns reads it.
+            let factor = by_rows(batch.t(), |column, value| f64::from(value) - mean[column]).reversed_axes();
             self.merge(Self { count: batch.nrows(), mean, factor })
         })
     }
@@ -115,7 +117,7 @@ impl FidStatistics {
     /// Loads what [`save`](Self::save) wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let table: Array2<f64> = crate::table::read_npy(path)?;
+        let table: Array2<f64> = crate::input::read_npy(path)?;
         let count = table.first().copied().unwrap_or_default();
         let counted = table.nrows() >= 2 && table.row(0).iter().all(|&cell| cell == count);
         if !(counted && f64::from(count as u32) == count && table.iter().all(|cell| cell.is_finite())) {

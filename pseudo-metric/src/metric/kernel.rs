@@ -62,7 +62,8 @@ impl Mmd {
     pub fn gaussian(source: ArrayView2<f32>) -> Result<Self> {
         let linear = Self::linear(source)?;
         check::varied("source features", source)?;
-        let rows = select_rows(source, &sample(source.nrows(), SUBSET_SIZE, 0)).mapv(f64::from);
+        let source = linear.centred(source);
+        let rows = select_rows(source.view(), &sample(source.nrows(), SUBSET_SIZE, 0)).mapv(f64::from);
         let products = lower_gram(rows.view());
         let pairs = (0..rows.nrows()).flat_map(|a| (0..a).map(move |b| (a, b)));
         let distinct = pairs.filter(|&(a, b)| rows.row(a) != rows.row(b));
@@ -71,16 +72,21 @@ impl Mmd {
         check::at_least("source features", "pairs of distinct rows", squares.len(), 1)?;
         squares.sort_unstable_by(f64::total_cmp);
         let median = (squares[(squares.len() - 1) / 2] + squares[squares.len() / 2]) / 2.0;
-        Ok(Self { gaussian: Some(Discrepancy::new(Kernel::Gaussian { median }, source)), ..linear })
+        Ok(Self { gaussian: Some(Discrepancy::new(Kernel::Gaussian { median }, source.view())), ..linear })
     }
 
     /// The distance to these features.
     pub fn distance(&self, features: ArrayView2<f32>) -> Result<f64> {
         comparable(features, self.mean.len())?;
-        Ok(self
-            .gaussian
-            .as_ref()
-            .map_or_else(|| (mean_row(features) - &self.mean).pow2().sum(), |mmd| mmd.to(features)))
+        Ok(self.gaussian.as_ref().map_or_else(
+            || (mean_row(features) - &self.mean).pow2().sum(),
+            |mmd| mmd.to(self.centred(features).view()),
+        ))
+    }
+
+    /// Distances are found from products, in which an offset would drown them.
+    fn centred(&self, features: ArrayView2<f32>) -> Array2<f32> {
+        &features - &self.mean.mapv(|mean| mean as f32)
     }
 }
 

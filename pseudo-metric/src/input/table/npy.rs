@@ -1,6 +1,5 @@
 //! NumPy's `.npy` files, of any real type and either order.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -34,7 +33,7 @@ impl Number for f64 {
 
 /// Reads a matrix. A vector is one column, and later axes of length 1, as pooling leaves them, are dropped.
 pub(crate) fn read_npy<T: Number>(path: &Path) -> Result<Array2<T>> {
-    let mut file = BufReader::new(File::open(path).map_err(fewshot_core::Error::io(path))?);
+    let mut file = BufReader::new(super::open(path)?);
     if !has_plain_header(file.fill_buf().map_err(fewshot_core::Error::io(path))?) {
         return Err(unreadable(path, "it is not a .npy file that holds a plain array of numbers"));
     }

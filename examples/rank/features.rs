@@ -1,0 +1,97 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use fewshot_core::augment::Intake;
+use fewshot_core::ndarray::Array2;
+use fewshot_core::{Embedder, Folder, Image, Transform, fit_intake};
+use fewshot_examples::{device, outln, progress_bar};
+use fewshot_nn::{Architecture, EncoderEmbedder, Weights};
+use pseudo_metric::{Blobs, Preset, Table};
+use serde_json::json;
+
+use crate::ranking::PresetName;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The images, at any depth
+    #[arg(value_name = "DIR")]
+    images: PathBuf,
+    /// Where to save them: FILE.csv with a column of ids, or FILE.npy with the ids in FILE.ids.txt
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    network: NetworkArgs,
+    /// With `paper`, take the paper's layer of Inception, which has 12,288 features
+    #[arg(long, value_enum, default_value_t)]
+    preset: PresetName,
+    /// The raw values that become black and white; give the same for folders that FID is to compare [default: all of
+    /// 8 bits, or fitted to the folder]
+    #[arg(long, num_args = 2, value_names = ["LOW", "HIGH"], allow_negative_numbers = true)]
+    window: Option<Vec<f32>>,
+    /// Save the count and sizes of each image's blobs instead, for `rank tables --extra`
+    #[arg(long, conflicts_with_all = ["encoder", "layer", "weights", "preset", "window"])]
+    blobs: bool,
+}
+
+/// The network that makes features.
+#[derive(clap::Args)]
+pub struct NetworkArgs {
+    /// The pretrained network that makes the features
+    #[arg(long, value_name = "NAME", default_value = "inception-v3")]
+    encoder: Architecture,
+    /// Its layer [default: its pooled output]
+    #[arg(long, value_name = "NAME")]
+    layer: Option<String>,
+    /// Its weights, as a file or a folder [default: from Hugging Face]
+    #[arg(long, value_name = "DIR")]
+    weights: Option<PathBuf>,
+}
+
+impl NetworkArgs {
+    pub fn load(&self, preset: Preset, intake: Intake) -> Result<Extractor> {
+        let layer = self.layer.as_deref().unwrap_or(match (self.encoder, preset) {
+            (Architecture::InceptionV3, Preset::Paper) => "Mixed_7c.branch_pool.conv",
+            (Architecture::Vgg16, _) => "pool5",
+            (Architecture::Dinov2Small, _) => "block12.cls",
+            _ => "pooled",
+        });
+        let weights = self.weights.clone().map(Weights::Path).unwrap_or_default();
+        let network = EncoderEmbedder::pretrained(self.encoder, layer, &weights, &device()?, &progress_bar())?;
+        let (side, filter) =
+            (self.encoder.input_size(), if self.encoder == Architecture::Vgg16 { "bilinear" } else { "bicubic" });
+        let description =
+            format!("{}, layer {layer}; whole frame resized to {side} px, antialiased {filter}", self.encoder);
+        Ok(Extractor { intake, network, description })
+    }
+}
+
+/// A network behind the window that brings thermal and other deep frames into its range.
+pub struct Extractor {
+    intake: Intake,
+    network: EncoderEmbedder,
+    pub description: String,
+}
+
+impl Embedder for Extractor {
+    fn embed(&self, images: &[Image]) -> fewshot_core::Result<Array2<f32>> {
+        self.network.embed(&images.iter().map(|image| self.intake.apply(image, 0)).collect::<Result<Vec<_>, _>>()?)
+    }
+}
+
+pub fn run(args: Args, json: bool) -> Result<()> {
+    let (images, progress) = (Folder::unlabelled([&args.images])?, progress_bar());
+    let (values, description) = if args.blobs {
+        (Blobs::fit(&images)?.columns(&images, &progress)?, "blob count, mean area and total area".into())
+    } else {
+        let intake = args.window.iter().fold(Intake::default(), |intake, ends| intake.window(ends[0]..=ends[1]));
+        let extractor = args.network.load(args.preset.into(), fit_intake(&intake, &images)?)?;
+        (fewshot_core::embed_all(&extractor, &images, &progress)?, extractor.description)
+    };
+    let (rows, columns) = values.dim();
+    Table::of_folder(&args.images, &images, values).save(&args.out)?;
+    if json {
+        Ok(outln!("{}", json!({"out": args.out, "images": rows, "dimensions": columns, "features": description}))?)
+    } else {
+        Ok(outln!("Saved {rows} × {columns} features to {} ({description})", args.out.display())?)
+    }
+}

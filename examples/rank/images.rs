@@ -1,0 +1,58 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fewshot_core::augment::Intake;
+use fewshot_core::ndarray::Array2;
+use fewshot_core::{Embedder, Folder, Model, embed_all, fit_intake};
+use fewshot_examples::{load_model, progress_bar};
+use pseudo_metric::{Blobs, Folders, Preset};
+
+use crate::features::{Extractor, NetworkArgs};
+use crate::ranking::Options;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The model of the source camera
+    #[arg(long, value_name = "MODEL")]
+    classifier: PathBuf,
+    /// The new camera's images, at any depth
+    #[arg(long, value_name = "DIR")]
+    target: PathBuf,
+    /// A subfolder for each candidate, with its translation of each target image under that image's name
+    #[arg(long, value_name = "DIR")]
+    translated: PathBuf,
+    /// The source camera's images, for FID, KID and MMD. Every translated image then goes through the network too
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
+    /// Cluster by the count and sizes of each target image's blobs too
+    #[arg(long)]
+    blobs: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    network: NetworkArgs,
+}
+
+pub fn run(args: Args, json: bool) -> Result<()> {
+    let (model, progress) = (load_model(&args.classifier)?, progress_bar());
+    let folders = Folders::open(&args.target, &args.translated, &model)?;
+    let (images, output) = (folders.images(), args.options.output(folders.target())?);
+    let source = args.source.as_deref().map(|path| source(path, &args.network, &model)).transpose()?;
+    let blobs = args.blobs.then(|| Blobs::fit(images)?.columns(images, &progress)).transpose()?;
+    let params = args.options.params(folders.target(), source.as_ref().map(|(_, features)| features.view()), blobs)?;
+
+    let extractor = args.network.load(args.options.preset.into(), fit_intake(&Intake::default(), images)?)?;
+    let mut ranker = params.fit(embed_all(&extractor, images, &progress)?.view())?;
+    folders.add_to(&mut ranker, source.as_ref().map(|(extractor, _)| extractor as &dyn Embedder))?;
+    let rivals = source.map(|(rivals, _)| rivals.description).filter(|rivals| *rivals != extractor.description);
+    let rivals = rivals.map(|rivals| format!(". For FID, KID and MMD: {rivals}")).unwrap_or_default();
+    output.rank(&ranker, &(extractor.description + &rivals), json)
+}
+
+/// The extractor for the rivals, which see images through the classifier's window, and the source's features.
+fn source(path: &Path, network: &NetworkArgs, model: &Model) -> Result<(Extractor, Array2<f32>)> {
+    let images = Folder::unlabelled([path])?;
+    let extractor = network.load(Preset::default(), model.intake().clone())?;
+    let features = embed_all(&extractor, &images, &progress_bar())?;
+    Ok((extractor, features))
+}

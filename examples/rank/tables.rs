@@ -1,0 +1,41 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use pseudo_metric::{Table, Tables};
+
+use crate::ranking::Options;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The features of the untranslated target images, as .npy or CSV
+    #[arg(long, value_name = "FILE")]
+    features: PathBuf,
+    /// A table for each candidate, with the classifier's probabilities for its translation of each image. Name that for
+    /// no translation `untranslated`
+    #[arg(long, value_name = "DIR")]
+    predictions: PathBuf,
+    /// The predictions are logits
+    #[arg(long)]
+    logits: bool,
+    /// The features of source images, for FID, KID and MMD
+    #[arg(long, value_name = "FILE", requires = "candidate_features")]
+    source_features: Option<PathBuf>,
+    /// A table for each candidate, with the features of its translated images
+    #[arg(long, value_name = "DIR", requires = "source_features")]
+    candidate_features: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: Args, json: bool) -> Result<()> {
+    let mut tables = Tables::open(&args.features, &args.predictions)?.logits(args.logits);
+    if let Some(folder) = args.candidate_features {
+        tables = tables.candidate_features(folder);
+    }
+    let output = args.options.output(tables.target())?;
+    let source = args.source_features.map(Table::read).transpose()?;
+    let params = args.options.params(tables.target(), source.as_ref().map(|table| table.values.view()), None)?;
+    let mut ranker = params.fit(tables.features())?;
+    tables.add_to(&mut ranker)?;
+    output.rank(&ranker, &format!("as given in {}", args.features.display()), json)
+}

@@ -1,0 +1,13 @@
+//! The ways in from disk: tables, and folders of images.
+
+mod folders;
+mod names;
+mod table;
+mod tables;
+mod target;
+
+pub use folders::Folders;
+pub use table::Table;
+pub(crate) use table::read_npy;
+pub use tables::Tables;
+pub use target::Target;

@@ -1,0 +1,161 @@
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use fewshot_core::{Dataset, Folder};
+use ndarray::Array2;
+use unicode_normalization::UnicodeNormalization;
+
+use super::table::{Table, Text, is_npy, unreadable};
+use super::{folders, names};
+use crate::linalg::select_rows;
+use crate::{Error, Result, check};
+
+/// The target images and the classes, with which other files are lined up: by name wherever both sides have names.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(super) images: usize,
+    pub(super) ids: Option<Vec<String>>,
+    pub(super) classes: Vec<String>,
+}
+
+impl Target {
+    /// The names of the classes, or their numbers if nothing names them.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// Reads a table that has a row for each target image, such as sensor readings, in the target's order.
+    pub fn read_columns(&self, path: impl AsRef<Path>) -> Result<Array2<f32>> {
+        let path = path.as_ref();
+        self.line_up(path, Table::read(path)?)
+    }
+
+    /// Reads the class of every target image from a table of names or numbers, or a folder with a subfolder a class.
+    pub fn read_labels(&self, path: impl AsRef<Path>) -> Result<Vec<usize>> {
+        let path = path.as_ref();
+        let (labels, ids) = self.read_label_names(path)?;
+        let rows = self.rows(path, labels.len(), ids.as_deref())?.unwrap_or_else(|| (0..self.images).collect());
+        let labels: Vec<&str> = rows.into_iter().map(|row| &*labels[row]).collect();
+        let classes = self.class_numbers(&labels);
+        labels.into_iter().map(|label| self.class(path, &classes, label)).collect()
+    }
+
+    /// Reads the classes of some images likewise, as (row, class).
+    ///
+    /// The table names those images or gives their rows, counted from 0. Or it has every row, with −1 for no label.
+    pub fn read_known_labels(&self, path: impl AsRef<Path>) -> Result<Vec<(usize, usize)>> {
+        let (path, what) = (path.as_ref(), path.as_ref().display().to_string());
+        let (labels, ids) = self.read_label_names(path)?;
+        let rows = match ids {
+            Some(ids) => {
+                let by_row = ids.iter().all(|id| id.parse::<usize>().is_ok());
+                let named = self.ids.as_ref().filter(|own| !by_row || own.iter().any(|id| ids.contains(id)));
+                let found = names::find(&what, &named.cloned().unwrap_or_else(|| check::numbered(self.images)), &ids)?;
+                check::count(&what, "target images", found.iter().flatten().count(), ids.len())?;
+                found
+            }
+            None => {
+                check::count(&what, "rows", labels.len(), self.images)?;
+                (0..self.images).map(Some).collect()
+            }
+        };
+        let known = rows.into_iter().enumerate().filter_map(|(image, row)| Some((image, &*labels[row?])));
+        let known: Vec<(usize, &str)> =
+            known.filter(|(_, label)| !label.is_empty() && label.parse() != Ok(-1.0)).collect();
+        let classes = self.class_numbers(&[]);
+        known.into_iter().map(|(image, label)| Ok((image, self.class(path, &classes, label)?))).collect()
+    }
+
+    pub(super) fn line_up(&self, path: &Path, table: Table) -> Result<Array2<f32>> {
+        let rows = self.rows(path, table.values.nrows(), table.ids.as_deref())?;
+        Ok(rows.map(|rows| select_rows(table.values.view(), &rows)).unwrap_or(table.values))
+    }
+
+    /// Each target image's row in a table, or none if the table can only be taken in its own order.
+    fn rows(&self, path: &Path, rows: usize, ids: Option<&[String]>) -> Result<Option<Vec<usize>>> {
+        let what = path.display().to_string();
+        match (self.ids.as_deref(), ids) {
+            (Some(own), Some(ids)) if !is_row_count(own) && !is_row_count(ids) => {
+                names::join(&what, own, ids).map(Some)
+            }
+            // A sorted data frame keeps its index, and only an index on the other side says what that refers to.
+            (Some(own), Some(ids)) if is_row_index(own) && is_row_index(ids) && start(own) == start(ids) => {
+                names::join(&what, own, ids).map(Some)
+            }
+            (_, Some(ids)) if is_row_index(ids) && !is_row_count(ids) => Err(unreadable(
+                path,
+                "its index is out of order and the features have none: sort by it, or leave it out",
+            )),
+            _ => check::count(what, "rows", rows, self.images).map(|()| None),
+        }
+    }
+
+    fn read_label_names(&self, path: &Path) -> Result<(Vec<String>, Option<Vec<String>>)> {
+        if path.is_dir() {
+            let folder = Folder::open(path)?;
+            let labels = fewshot_core::labels(&folder)?.into_iter().map(|label| folder.classes()[label].clone());
+            Ok((labels.collect(), Some(folders::ids(&folder, path))))
+        } else if is_npy(path)? {
+            let table = Table::read(path)?;
+            check::count(path.display(), "columns", table.values.ncols(), 1)?;
+            Ok((table.values.iter().map(f32::to_string).collect(), table.ids))
+        } else {
+            let classes = self.class_numbers(&[]);
+            Text::open(path)?.into_labels(self.images, |label| self.class(path, &classes, label).is_ok())
+        }
+    }
+
+    /// The number of each class name. Unnamed classes take the labels' names in sorted order, as torchvision gives them.
+    fn class_numbers(&self, labels: &[&str]) -> HashMap<String, usize> {
+        let distinct: BTreeSet<&str> = labels.iter().copied().collect();
+        let names_them = self.classes == check::numbered(distinct.len())
+            && distinct.iter().all(|label| !label.is_empty() && label.parse::<f64>().is_err());
+        let names: Vec<&str> = if names_them {
+            distinct.into_iter().collect()
+        } else {
+            self.classes.iter().map(|class| &**class).collect()
+        };
+        names.into_iter().map(|name| name.nfc().collect()).zip(0..).collect()
+    }
+
+    /// A label is a class's name or else, unless the names are numbers themselves, its position.
+    fn class(&self, path: &Path, classes: &HashMap<String, usize>, label: &str) -> Result<usize> {
+        let by_number = || {
+            let number =
+                label.replace(',', ".").parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0)?;
+            let named_by_numbers = self.classes.iter().all(|class| class.parse::<usize>().is_ok());
+            let position = (!named_by_numbers && number < self.classes.len() as f64).then_some(number as usize);
+            classes.get(&number.to_string()).copied().or(position)
+        };
+        classes.get(&label.nfc().collect::<String>()).copied().or_else(by_number).ok_or_else(|| Error::UnknownClass {
+            what: path.display().to_string(),
+            class: label.into(),
+            classes: self.classes.clone(),
+        })
+    }
+}
+
+fn row_numbers(ids: &[String]) -> Option<Vec<usize>> {
+    ids.iter().map(|id| id.parse().ok()).collect()
+}
+
+fn start(ids: &[String]) -> Option<usize> {
+    row_numbers(ids)?.into_iter().min()
+}
+
+fn counts_rows(numbers: &[usize]) -> bool {
+    [0, 1].into_iter().any(|start| numbers.iter().copied().eq(start..start + numbers.len()))
+}
+
+/// Whether ids merely count the rows, from 0 or 1.
+pub(super) fn is_row_count(ids: &[String]) -> bool {
+    row_numbers(ids).is_some_and(|numbers| counts_rows(&numbers))
+}
+
+/// Whether they would if they were sorted.
+fn is_row_index(ids: &[String]) -> bool {
+    row_numbers(ids).is_some_and(|mut numbers| {
+        numbers.sort_unstable();
+        counts_rows(&numbers)
+    })
+}
