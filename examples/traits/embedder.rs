@@ -31,8 +31,16 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.register::<dyn Embedder>("bands", |part, _| Ok(Arc::new(Bands(part.config()?))));
 }
 
-pub(crate) fn main() -> Result<()> {
+pub(crate) fn main() -> anyhow::Result<()> {
     let model = Model::params(Arc::new(Bands(16)), Prototypes::simple_shot()).fit(&Camera::Visible.dataset(20, 0))?;
+
+    let mut registry = Registry::default();
+    fewshot_core::register(&mut registry);
+    register(&mut registry);
+    let folder = tempfile::tempdir()?;
+    model.save(folder.path().join("model"))?;
+    let model = Model::load(folder.path().join("model"), &registry)?;
+
     let evaluation = Evaluation::new(&model, &Camera::Visible.dataset(20, 1), &Progress::default())?;
     println!("balanced accuracy on synthetic flames: {:.3}", evaluation.balanced_accuracy);
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fewshot_core::{Evaluation, Part, Progress, Registry};
+use fewshot_core::{Evaluation, Model, Part, Progress, Registry};
 use fewshot_examples::flames::Camera;
 use fewshot_nn::candle_core::{self, Tensor};
 use fewshot_nn::{Device, Encoder, Training, Weight};
@@ -41,6 +41,14 @@ pub(crate) fn register(registry: &mut Registry) {
 pub(crate) fn main() -> anyhow::Result<()> {
     let learner = Prototypical::new(Dense::random()?).training(Training::default().size(SIDE).epochs(10));
     let model = learner.fit(&Camera::Visible.dataset(20, 0), None)?;
+
+    let mut registry = Registry::default();
+    fewshot_proto::register(&mut registry, &Device::Cpu);
+    register(&mut registry);
+    let folder = tempfile::tempdir()?;
+    model.save(folder.path().join("model"))?;
+    let model = Model::load(folder.path().join("model"), &registry)?;
+
     let evaluation = Evaluation::new(&model, &Camera::Visible.dataset(20, 1), &Progress::default())?;
     println!("balanced accuracy on synthetic flames: {:.3}", evaluation.balanced_accuracy);
     Ok(())

@@ -39,6 +39,10 @@ pub(crate) fn register(registry: &mut Registry) {
 pub(crate) fn main() -> Result<()> {
     let features = array![[0.0, 0.1], [0.2, 0.1], [1.0, 0.9]];
     let head = CityBlock::default().refit(&Support::new(vec!["off".into(), "on".into()], features, vec![0, 0, 1])?)?;
+
+    let mut registry = Registry::default();
+    register(&mut registry);
+    let head = registry.load::<dyn Head>(&head.to_part()?)?;
     println!("scores for off and on: {:.1}", head.scores(aview2(&[[0.8, 0.8]]))?);
     Ok(())
 }
