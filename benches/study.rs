@@ -1,6 +1,6 @@
 //! The pseudo-supervised metrics paper's study, on the checkpoints of our own small GAN.
 //!
-//! `cargo bench --bench study -- SOURCE TARGET FOLDER STEPS`. SOURCE holds `train/<class>/`, and TARGET `val/<class>/`
+//! `cargo bench --bench study -- SOURCE TARGET FOLDER SIZE STEPS`. SOURCE holds `train/<class>/`, and TARGET `val/<class>/`
 //! and `test/<class>/`. The run resumes from FOLDER. The target's labels judge the metrics
 //! and choose nothing.
 
@@ -22,8 +22,8 @@ use pseudo_metric::{Candidate, Preset, Ranker, Study, metric};
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").map(PathBuf::from).collect();
-    let [source, target, folder, steps] = &arguments[..] else {
-        eprintln!("skipped: the study takes SOURCE TARGET FOLDER STEPS");
+    let [source, target, folder, size, steps] = &arguments[..] else {
+        eprintln!("skipped: the study takes SOURCE TARGET FOLDER SIZE STEPS");
         return Ok(());
     };
     let (source, test, target) =
@@ -37,7 +37,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         Prototypical::new(fewshot_benches::network(Architecture::Conv4, 1)).training(plain).fit(&source, None)?;
     let mut translators: Vec<(String, Arc<dyn Transform>)> =
         vec![(Candidate::UNTRANSLATED.into(), Arc::new(Pipeline::new()))];
-    FixedPointGan::small().steps(steps.to_string_lossy().parse()?).folder(folder).train(
+    let [size, steps] = [size, steps].map(|number| number.to_string_lossy().parse());
+    FixedPointGan::small().size(size?).steps(steps?).interval(1000).folder(folder).train(
         &source,
         &target,
         |translator| {

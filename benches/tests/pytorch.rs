@@ -73,7 +73,7 @@ fn slow_features_match_timm_and_transformers() {
 struct Spy(Network, Arc<Mutex<Option<Tensor>>>);
 
 impl Encoder for Spy {
-    fn forward(&self, images: &Tensor, training: bool) -> fewshot_nn::candle_core::Result<Tensor> {
+    fn forward(&self, images: &Tensor, training: bool) -> fewshot_nn::Result<Tensor> {
         if training {
             *self.1.lock().unwrap() = Some(images.clone());
         }

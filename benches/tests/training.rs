@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use fewshot_core::augment::Pixels;
+use fewshot_core::augment::{Pixels, Resize};
 use fewshot_core::{Classifier, Dataset, Embedder, Image, Memory, Model, Progress, mix_seed};
 use fewshot_nn::candle_core::Tensor;
 use fewshot_nn::{Architecture, Device, Encoder, EncoderEmbedder, Error, Network, Result, Training, Weight};
@@ -151,8 +151,7 @@ fn frozen_layers_and_zero_epochs_leave_weights_as_they_are() {
     }
 
     let untrained = LEARNERS[0](conv4(), short().epochs(0), &train, None).unwrap();
-    let embedder =
-        EncoderEmbedder::new(Arc::new(conv4()), Arc::new(fewshot_core::augment::Resize::new(19, 19))).unit_length(true);
+    let embedder = EncoderEmbedder::new(Arc::new(conv4()), Arc::new(Resize::new(19, 19))).unit_length(true);
     assert_eq!(untrained.support().features(), embedder.embed(&images(&train)).unwrap());
 }
 
@@ -178,6 +177,8 @@ fn bad_input_is_named() {
         message(LEARNERS[0](conv4(), short().size(15), &enough, None))
             .contains("conv4 needs 16 pixels a side, not 15×15")
     );
+    let huge = short().transforms(Resize::new(1000, 1000), Resize::new(16, 16));
+    assert!(message(LEARNERS[2](conv4(), huge, &enough, None)).contains("20 images of 1000×1000"));
     assert!(message(LEARNERS[0](conv4(), short().steps(0), &enough, None)).contains("steps"));
     assert!(matches!(
         LEARNERS[2](conv4(), short().learning_rate(1e30), &enough, None),
@@ -189,7 +190,7 @@ fn bad_input_is_named() {
 fn an_encoder_that_cuts_the_graph_is_refused() {
     struct Detached(Network);
     impl Encoder for Detached {
-        fn forward(&self, images: &Tensor, training: bool) -> fewshot_nn::candle_core::Result<Tensor> {
+        fn forward(&self, images: &Tensor, training: bool) -> Result<Tensor> {
             Ok(self.0.forward(images, training)?.detach())
         }
         fn weights(&self) -> Vec<Weight> {

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use fewshot_core::augment::{Intake, Region};
-use fewshot_core::{Dataset, Image, Model};
+use fewshot_core::{Dataset, Image, Model, Subset};
 use fewshot_examples::{device, open_classes, progress_bar};
 use fewshot_nn::{Architecture, Network, Training, Weights};
 use fewshot_proto::{Learner, Prototypical};
@@ -19,6 +19,9 @@ pub struct Args {
     /// More images of the same classes, to pick the best epoch and to calibrate confidence and novelty
     #[arg(long, value_name = "DIR")]
     val: Option<PathBuf>,
+    /// Hold out blocks of this many consecutive frames together, where a class is one long recording
+    #[arg(long, value_name = "FRAMES")]
+    time_blocks: Option<usize>,
     /// The learner
     #[arg(long, value_enum, default_value_t = Method::Auto)]
     method: Method,
@@ -85,12 +88,14 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     ensure!(args.false_alarm_rate > 0.0 && args.false_alarm_rate < 1.0, "--false-alarm-rate must lie between 0 and 1");
 
     let train = open_classes(&args.dir)?;
+    let blocks = args.time_blocks.map(|frames| Subset::time_blocks(&train, frames)).transpose()?;
+    let train = blocks.as_ref().map_or(&train as &dyn Dataset, |blocks| blocks);
     let validation = args.val.as_deref().map(open_classes).transpose()?;
     let validation = validation.as_ref().map(|folder| folder as &dyn Dataset);
     let model = if args.trains_a_network() {
-        args.network(&train, validation)?
+        args.network(train, validation)?
     } else {
-        args.default_learner(&train, validation)?
+        args.default_learner(train, validation)?
     };
     let model = model.with_false_alarm_rate(args.false_alarm_rate)?;
     model.save(&args.out)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fewshot_core::{Evaluation, Model, Part, Progress, Registry};
 use fewshot_examples::flames::Camera;
-use fewshot_nn::candle_core::{self, Tensor};
+use fewshot_nn::candle_core::Tensor;
 use fewshot_nn::{Device, Encoder, Training, Weight};
 use fewshot_proto::Prototypical;
 
@@ -20,8 +20,8 @@ impl Dense {
 }
 
 impl Encoder for Dense {
-    fn forward(&self, images: &Tensor, _training: bool) -> candle_core::Result<Tensor> {
-        images.flatten_from(1)?.matmul(&self.0.value)?.tanh()
+    fn forward(&self, images: &Tensor, _training: bool) -> fewshot_nn::Result<Tensor> {
+        Ok(images.flatten_from(1)?.matmul(&self.0.value)?.tanh()?)
     }
 
     fn weights(&self) -> Vec<Weight> {

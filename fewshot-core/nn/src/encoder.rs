@@ -15,7 +15,7 @@ pub trait Encoder: Send + Sync {
     /// `[batch, features]` for images of shape `[batch, height, width, channels]` with values from 0 to 1.
     ///
     /// Unless `training`, a row must not depend on the other images.
-    fn forward(&self, images: &Tensor, training: bool) -> candle_core::Result<Tensor>;
+    fn forward(&self, images: &Tensor, training: bool) -> Result<Tensor>;
 
     /// Everything that training changes, always in the same order.
     fn weights(&self) -> Vec<Weight>;

@@ -20,7 +20,7 @@ pub enum Error {
     BadWeights { architecture: Architecture, path: PathBuf, reason: String },
     /// The loss is no longer a number.
     #[error(
-        "the loss became {loss} in step {step} of epoch {epoch}, at a learning rate of {learning_rate:e}: lower the rate"
+        "the loss became {loss} in step {step} of epoch {epoch}, at a learning rate of {learning_rate:.1e}: lower the rate"
     )]
     Diverged { loss: f32, epoch: usize, step: usize, learning_rate: f64 },
     /// A checkpoint is damaged, or comes from other settings or images.

@@ -30,6 +30,9 @@ fn ask_for_huge_pages(buffer: &mut [f32]) {
 #[cfg(not(target_os = "linux"))]
 fn ask_for_huge_pages(_: &mut [f32]) {}
 
+/// Larger buffers serve to prepare weights, and would lie idle in a program that only classifies.
+const LARGEST_SPARE: usize = 1 << 22;
+
 static SPARE: Mutex<Vec<Vec<f32>>> = Mutex::new(Vec::new());
 
 /// Working space that starts on a cache line, holds whatever its last user left, and is kept for the next one.
@@ -57,7 +60,9 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.buffer));
+        if self.buffer.len() <= LARGEST_SPARE {
+            SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.buffer));
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use candle_core::{Result, Tensor, Var, bail};
+use candle_core::{Result, Tensor, Var};
 
 use super::builder::Builder;
 use super::layer::Layer;
@@ -12,7 +12,7 @@ use crate::kernels::finish::Activation;
 use crate::ops::inference::{attention, layer_norm};
 use crate::ops::{Window, linear};
 
-const PATCH: usize = 14;
+pub(super) const PATCH: usize = 14;
 const HEADS: usize = 6;
 const HEAD_WIDTH: usize = 64;
 const BLOCKS: usize = 12;
@@ -125,10 +125,6 @@ impl Embedding {
     }
 
     fn forward(&self, images: &Tensor, pass: &mut Pass) -> Result<Tensor> {
-        if pass.image_size.iter().any(|side| !side.is_multiple_of(PATCH)) {
-            let [height, width] = pass.image_size;
-            bail!("dinov2-small would not see the edges of {width}×{height} images: use multiples of {PATCH}")
-        }
         let (batch, grid) = (images.dim(0)?, pass.image_size.map(|side| side / PATCH));
         let for_each_image = |tokens: Tensor| Tensor::stack(&vec![tokens; batch], 0);
         let patches = self.patches.forward_and_add(images, &for_each_image(self.positions_for(grid)?)?, pass)?;

@@ -11,7 +11,7 @@ mod resnet;
 
 use std::collections::HashMap;
 
-use candle_core::{DType, Device, Tensor, bail};
+use candle_core::{DType, Device, Tensor};
 use fewshot_core::ndarray::{Array4, ArrayView4, s};
 use fewshot_core::{Image, Part, Progress, augment};
 use rayon::prelude::*;
@@ -187,6 +187,15 @@ impl Network {
     fn run<'a>(&'a self, images: &Tensor, layers: &'a [impl AsRef<str>], training: bool) -> Result<Pass<'a>> {
         layers.iter().try_for_each(|layer| self.stage_of(layer.as_ref()).map(drop))?;
         let (_, height, width, _) = images.dims4()?;
+        if self.architecture() == Architecture::Dinov2Small
+            && [height, width].map(|side| side % dinov2::PATCH) != [0, 0]
+        {
+            let reason = format!(
+                "dinov2-small would miss the edges of {width}×{height} images: use multiples of {}",
+                dinov2::PATCH
+            );
+            return Err(Error::setting("size", reason));
+        }
         let mut pass = Pass::new(&self.prepared, [height, width], layers.iter().map(AsRef::as_ref));
         let mut map = self.standardise(images)?;
         for (index, stage) in self.stages.iter().enumerate() {
@@ -213,12 +222,8 @@ impl Network {
 }
 
 impl Encoder for Network {
-    fn forward(&self, images: &Tensor, training: bool) -> candle_core::Result<Tensor> {
-        match self.run(images, &[&self.config.last_layer], training) {
-            Ok(pass) => pass.into_maps()[0].flatten_from(1),
-            Err(Error::Tensor(error)) => Err(error),
-            Err(error) => bail!("{error}"),
-        }
+    fn forward(&self, images: &Tensor, training: bool) -> Result<Tensor> {
+        Ok(self.run(images, &[&self.config.last_layer], training)?.into_maps()[0].flatten_from(1)?)
     }
 
     fn weights(&self) -> Vec<Weight> {

@@ -24,6 +24,8 @@ pub use settings::{Schedule, Training};
 pub use validation::Validation;
 use validation::Validator;
 
+/// Training Conv4 keeps about 500 bytes for each pixel of a batch, and VGG16-BN four times as many.
+const MOST_PIXELS: usize = 12_000_000;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
 
 impl Training {
@@ -158,7 +160,15 @@ impl<O: Objective> Run<'_, O> {
             let augment = |(place, &index): (usize, &usize)| {
                 images.transformed(index, augmentation, mix_seed(seed, place as u64))
             };
-            self.embedder.forward(&indices.par_iter().enumerate().map(augment).collect::<Result<Vec<_>>>()?, true)
+            let batch = indices.par_iter().enumerate().map(augment).collect::<Result<Vec<_>>>()?;
+            if let Some((width, height)) = batch.first().map(|image| (image.width(), image.height()))
+                && batch.len() * width * height > MOST_PIXELS
+            {
+                let reason =
+                    format!("a batch of {} images of {width}×{height} is over {MOST_PIXELS} pixels", batch.len());
+                return Err(Error::setting("size", reason));
+            }
+            self.embedder.forward(&batch, true)
         };
         let score = self.objective.score(&self.sampler, seed, &embed)?;
         let loss = self.finite(score.loss.to_scalar()?, state.steps_taken)?;
