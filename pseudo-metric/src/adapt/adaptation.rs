@@ -120,7 +120,10 @@ impl Adaptation {
         });
         Ok(page
             .heading("Ranking")
-            .text("The candidates that met every frame of the search. The best of many scores is always too high.")
+            .text(
+                "The candidates that met every frame of the search. The best of many scores is always too high, and \
+                 the search over corrections also weighs confidence, so its choice need not come first.",
+            )
             .table(["Candidate", "Pseudo balanced accuracy", "95% interval"], rows))
     }
 

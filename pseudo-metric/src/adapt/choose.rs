@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fewshot_core::augment::Pipeline;
-use fewshot_core::{Classifier, Dataset, Progress, Subset, Transform, classify_all};
+use fewshot_core::{Classifier, Dataset, Progress, Subset, Transform};
 use ndarray::s;
 
 use super::adapter::for_classes;
@@ -94,8 +94,7 @@ impl Adapter<'_> {
         ranker: &mut Ranker,
     ) -> Result<Named> {
         let add = |ranker: &mut Ranker, (name, transform): &Named| {
-            let predictions = classify_all(classifier, &Through(frames, transform), &Progress::default())?;
-            ranker.add(candidate(name, &predictions)?)
+            ranker.add(Candidate::classify(name, classifier, &Through(frames, transform), &Progress::default())?)
         };
         let mut candidates = self.candidates.clone();
         candidates.push((Candidate::UNTRANSLATED.into(), Arc::new(Pipeline::new())));
