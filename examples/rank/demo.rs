@@ -62,5 +62,5 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     }
     let report = args.report.as_deref().unwrap_or(Path::new("rank-report.html"));
     let output = Output { classes: model.classes(), truth: Some(labels(&scenes)?), report: Some(report) };
-    output.rank(&ranker, "the pixels of 12 px thumbnails, antialiased bilinear", json)
+    output.rank(&ranker, "the pixels of synthetic flames, resized to 12 px, antialiased bilinear", json)
 }

@@ -24,6 +24,16 @@
 //! assert!((ranking.ranking[0].score - 0.95).abs() < 1e-9);
 //! # Ok::<(), pseudo_metric::Error>(())
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Read candidates from `.npy` and CSV files, or from folders of translated images | [`Tables`], [`Folders`] |
+//! | Use the paper's method, a few labels or sensor readings | [`RankerParams`] |
+//! | Know how far to trust the order | [`Ranking`], [`Verdict`], [`Doubt`] |
+//! | Compute FID, KID and the other rivals | [`metric`] |
+//! | Judge the metrics by true labels, and write a report | [`Study`], [`Ranking::add_to`] |
+//! | Cluster or score in your own way | [`Clusterer`], [`Metric`] |
+//! | Search for a translation, and get an adapted model | [`adapt`] |
 
 pub mod adapt;
 mod blobs;

@@ -81,14 +81,14 @@ impl Ranking {
         entries.sort_by(|a, b| {
             goodness(&b.1).total_cmp(&goodness(&a.1)).then(is_translated(a.0).cmp(&is_translated(b.0)))
         });
-        let best = &entries[0].1;
+        let (best, range) = (&entries[0].1, metrics[0].range());
         let ranked = |(candidate, measured): &(&Candidate, Measured)| {
             let (score, margin) = (measured.scores[0], replicates.margin(&measured.replicates));
             let gaps: Vec<f64> = best.replicates.iter().zip(&measured.replicates).map(|(a, b)| a - b).collect();
             Ranked {
                 name: candidate.name().into(),
                 score,
-                interval: [score - margin, score + margin],
+                interval: [(score - margin).max(*range.start()), (score + margin).min(*range.end())],
                 ties_with_best: (best.scores[0] - score).abs() <= replicates.margin(&gaps),
                 scores: metrics.iter().map(|metric| metric.name().into()).zip(measured.scores.clone()).collect(),
             }

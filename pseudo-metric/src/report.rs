@@ -28,7 +28,7 @@ impl Ranking {
         let page = page
             .chart(&self.interval_chart())
             .confusion("The pick's answers against the pseudo labels", &classes, &self.confusion)
-            .text("No true label went into these scores. Intervals allow for the draw of images, not for wrong pseudo labels.")
+            .text("Pseudo labels stand in for the true classes here. Intervals do not allow for errors in them.")
             .table(["Candidate", &self.metric, "95% interval", "Ties with the best"], self.ranking.iter().map(row));
         self.add_other_metrics(page)
     }
@@ -92,5 +92,5 @@ impl Comparison {
 
 /// Distances may be tiny, so small values keep three digits of their own.
 fn figure(value: f64) -> String {
-    if value == 0.0 || value.abs() >= 0.01 { format!("{value:.3}") } else { format!("{value:.2e}") }
+    if value == 0.0 || value.abs() >= 0.01 { format!("{value:.3}") } else { format!("{value:.2e}").replace('-', "−") }
 }

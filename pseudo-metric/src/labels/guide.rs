@@ -73,27 +73,34 @@ impl Guide<'_> {
         Ok(tried.swap_remove(argmax(misfits.into_iter().map(|misfit| -misfit))))
     }
 
-    /// Shrinks or removes each class that the leading candidates do not see, if that suits the features clearly better.
+    /// Shrinks or removes each class that the leading candidates or the features do not see, if the rest then fit clearly better.
     fn without_phantoms(&self, mut best: Labelling, prediction: &Array2<f64>) -> Result<Labelling> {
         let recalls = shares_by_group(&best.labels, &row_argmax(prediction.view()), (self.classes, self.classes));
-        let mut unseen: Vec<usize> = (0..self.classes).filter(|&class| recalls[[class, class]] < 0.5).collect();
-        // One class stays, whatever happens.
-        unseen.truncate(self.classes - 1);
+        let is_unseen = |class: &usize| recalls[[*class, *class]] < 0.5;
+        let is_scattered = |class: &usize| self.neighbours.class_purity(&best.labels, *class) < 0.5;
+        let doubtful = (0..self.classes).filter(|class| is_unseen(class) || is_scattered(class));
+        // Several missing classes hide each other's effect, so they are also tried together.
+        let together = Some((0..self.classes).filter(is_unseen).collect()).filter(|all: &Vec<usize>| all.len() > 1);
+        let trials: Vec<Vec<usize>> = doubtful.map(|class| vec![class]).chain(together).collect();
         let shrunk = |from: &Labelling, classes: &[usize], factor: f64| {
             let mut shares = from.shares.clone();
             classes.iter().for_each(|&class| shares[class] *= factor);
             self.follow(prediction, shares)
         };
-        // Several missing classes hide each other's effect, so they are also tried together.
-        let together = (unseen.len() > 1).then_some(&unseen[..]);
-        for classes in unseen.chunks(1).chain(together) {
+        for classes in &trials {
+            if (0..self.classes).all(|class| classes.contains(&class) || best.shares[class] == 0.0) {
+                continue;
+            }
             let (absent, rare) =
                 rayon::join(|| shrunk(&best, classes, 0.0), || shrunk(&best, classes, 1.0 / IMBALANCE));
             let (absent, rare) = (absent?, rare?);
             let smaller = if absent.overlap <= rare.overlap { absent } else { rare };
             // Merging any class mends its border. Merging a phantom mends a good part of all its links.
             let share = mean(best.labels.iter().map(|label| f64::from(classes.contains(label))));
-            if smaller.overlap < best.overlap - (1.0 - CLEARLY_LESS) * best.overlap.max(share) {
+            let mends = smaller.overlap < best.overlap - (1.0 - CLEARLY_LESS) * best.overlap.max(share);
+            // A phantom that took over a whole class leaves no trace in the links, but that class's recall comes back.
+            let regained = (best.overlap + best.dissent - smaller.overlap - smaller.dissent) * self.classes as f64;
+            if mends || regained > 0.5 {
                 best = smaller;
             }
         }

@@ -147,8 +147,11 @@ impl Labeller {
         let members: Vec<&[usize]> = present.iter().map(|&class| &members[class][..]).collect();
         let [examples, others] = [2, 3].map(|stream| self.draw(&members, EXAMPLES_PER_CLASS, stream));
         let clustering = self.cluster(space.view(), present.len(), &examples, Some(&others))?;
-        let gain = shares_by_group(&guided, &select(&clustering.clusters, &self.sample), (classes, clustering.count));
-        Ok((self.name_clusters(&clustering, gain.reversed_axes()), clustering.stability))
+        let (clusters, count) = (select(&clustering.clusters, &self.sample), clustering.count);
+        // Precision times recall: by recall alone, a class of one image could claim the large cluster around it.
+        let recalls = shares_by_group(&guided, &clusters, (classes, count));
+        let gain = shares_by_group(&clusters, &guided, (count, classes)) * recalls.t();
+        Ok((self.name_clusters(&clustering, gain), clustering.stability))
     }
 
     fn cluster(

@@ -48,6 +48,11 @@ impl Neighbours {
         mean(self.0[image].iter().map(|&other| f64::from(labels[other] == labels[image])))
     }
 
+    /// The mean of that over the images of one class.
+    pub(super) fn class_purity(&self, labels: &[usize], class: usize) -> f64 {
+        mean((0..labels.len()).filter(|&image| labels[image] == class).map(|image| self.purity(labels, image)))
+    }
+
     /// The share of links that join like labels, and that share if the labels were dealt at random.
     pub(super) fn agreement(&self, labels: &[usize], classes: usize) -> (f64, f64) {
         let chance = sizes(labels, classes).into_iter().map(|size| (size as f64 / labels.len() as f64).powi(2)).sum();

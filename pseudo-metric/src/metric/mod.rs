@@ -25,6 +25,7 @@ mod fid;
 mod kernel;
 mod pseudo;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use ami::{Ami, adjusted_mutual_information};
@@ -48,6 +49,11 @@ pub trait Metric: Send + Sync {
 
     /// The score. It is also asked for on subsets of the images, to find its interval.
     fn score(&self, evidence: &Evidence) -> Result<f64>;
+
+    /// The values that a score can take, which bound its interval.
+    fn range(&self) -> RangeInclusive<f64> {
+        f64::NEG_INFINITY..=f64::INFINITY
+    }
 
     /// Whether it reads the pseudo labels.
     ///

@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use ndarray::Array2;
 
 use super::{Direction, Evidence, Metric, recall_gain};
@@ -36,6 +38,10 @@ impl Metric for Pseudo {
 
     fn direction(&self) -> Direction {
         Direction::HigherIsBetter
+    }
+
+    fn range(&self) -> RangeInclusive<f64> {
+        0.0..=1.0
     }
 
     fn score(&self, evidence: &Evidence) -> Result<f64> {

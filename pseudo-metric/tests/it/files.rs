@@ -48,6 +48,7 @@ fn text_tables_as_people_save_them() {
         (b"sep=;\n0,25;0,75\n1;0\n0,5;0,5\n", "", ""),
         (b"\"0,25\", 0.75\r1, 0\r0.5, 0.5\r", "", ""),
         (b"# a b\n2.5e-01 7.5e-01\n1.0e+00  0.0e+00\n5.0e-01 5.0e-01\n", "", "a|b"),
+        (b"answer,frame,path,id\npath,0.25,0.75,x\nframe,1,0,y\npath,0.5,0.5,z\n", "x|y|z", "frame|path"),
         (&utf16, "", "a|b"),
     ] {
         let expected =

@@ -20,6 +20,7 @@ fn both_presets_recover_the_true_scores() {
     for preset in PRESETS {
         let ranking = scene.rank(Ranker::params().preset(preset));
         assert_eq!((&*ranking.pick, &ranking.verdict), ("best", &Verdict::Clear));
+        assert!(ranking.ranking[0].interval[1] <= 1.0);
         for candidate in scene.candidates() {
             assert!((ranking.get(candidate.name()).unwrap().score - scene.true_score(&candidate)).abs() < 0.01);
         }
@@ -32,7 +33,7 @@ fn the_default_copes_with_rare_missing_and_many_classes() {
     for sizes in [&[400, 20], rare, common, &[100, 0, 100, 100], &[90, 0, 90, 0, 90], &[20; 40]] {
         let scene = Scene::new(sizes, 1.0);
         let ranking = scene.rank(Ranker::params());
-        assert!(scene.quality(&ranking.labels) > 0.97, "{sizes:?}: {}", scene.quality(&ranking.labels));
+        assert!(scene.quality(&ranking.labels) > 0.97, "{sizes:?}: {:?}", ranking.labels.labels());
         assert!(ranking.labels.labels().iter().all(|&class| sizes[class] > 0), "{sizes:?}");
         assert_eq!(ranking.pick, "best", "{sizes:?}");
     }

@@ -40,14 +40,14 @@ impl Layout {
         let is_index = |column: usize| {
             let cells = || rows.iter().filter_map(|row| row.get(column));
             match has_header {
-                true => is_id_heading(&first[column]),
+                true => is_id_heading(&first[column]) && below(column).all(|cell| is_whole(cell)),
                 false => column == 0 && rows.len() > 2 && (counts_from(0, cells()) || counts_from(1, cells())),
             }
         };
         let names = columns.iter().copied().filter(|&column| is_text(column));
         let names = names.min_by_key(|&column| !is_id_heading(&first[column]));
         let (indices, value_columns): (Vec<usize>, Vec<usize>) =
-            columns.iter().filter(|&&column| Some(column) != names).partition(|&&column| is_index(column));
+            columns.iter().filter(|&&column| !is_text(column)).partition(|&&column| is_index(column));
         Self { has_header, id_column: names.or(indices.last().copied()), value_columns }
     }
 }

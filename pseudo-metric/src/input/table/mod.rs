@@ -38,7 +38,7 @@ impl Table {
     /// the lines of `name.ids.txt`, if there is such a file.
     ///
     /// Text is divided by commas, semicolons, tabs or spaces. It may have a byte-order mark, a header, decimal commas,
-    /// empty rows, an index column and a column of image names.
+    /// empty rows, an index column and a column of image names. Other columns of text are passed over.
     ///
     /// A file of over 8 GiB or 2²⁹ cells is refused.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
