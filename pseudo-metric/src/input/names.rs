@@ -1,6 +1,6 @@
 //! Joins images by name, across another folder, another extension and a translator's suffix.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -43,9 +43,11 @@ pub(super) fn find(what: &str, targets: &[String], others: &[String]) -> Result<
         (suffix == "_fake_B", suffix.contains("fake"), pairs.len(), suffix.is_empty())
     };
     let highest = by_suffix.iter().map(merit).max();
-    let mut found = vec![None; targets.len()];
-    for &(target, other) in by_suffix.iter().filter(|&entry| Some(merit(entry)) == highest).flat_map(|(_, pairs)| pairs)
-    {
+    let mut best: Vec<_> = by_suffix.iter().filter(|&entry| Some(merit(entry)) == highest).collect();
+    // Where suffixes tie, a file belongs to the image that accounts for most of its name, and to no other.
+    best.sort_by_key(|(suffix, _)| suffix.len());
+    let (mut found, mut taken) = (vec![None; targets.len()], HashSet::new());
+    for &(target, other) in best.into_iter().flat_map(|(_, pairs)| pairs).filter(|(_, other)| taken.insert(*other)) {
         if let Some(earlier) = found[target].replace(other) {
             return Err(ambiguous(what, &targets[target], &others[earlier], &others[other]));
         }
