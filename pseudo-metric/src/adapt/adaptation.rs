@@ -122,7 +122,7 @@ impl Adaptation {
             .heading("Ranking")
             .text(
                 "The candidates that met every frame of the search. The best of many scores is always too high, and \
-                 the search over corrections also weighs confidence, so its choice need not come first.",
+                 the choice also weighs how much the answers tell, so it need not come first.",
             )
             .table(["Candidate", "Pseudo balanced accuracy", "95% interval"], rows))
     }

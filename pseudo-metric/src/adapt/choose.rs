@@ -11,11 +11,11 @@ use super::adapter::for_classes;
 use super::check::{Check, Kept, candidate, is_stranger};
 use super::correction::{Cameras, MATCHED_FRAMES, Shrink};
 use super::frames::{Through, first};
-use super::search::Search;
+use super::search::{Search, merits};
 use super::subject::{Seen, Subject};
 use super::{Adaptation, Adapter, Decision};
 use crate::stats::{mean, shuffled};
-use crate::{Candidate, Ranked, Ranker, Result};
+use crate::{Candidate, Ranker, Result};
 
 /// The fewest frames that can be adapted to, and the most that the search meets: so many a class, with a floor.
 const FEWEST_FRAMES: (usize, usize) = (4, 16);
@@ -107,8 +107,8 @@ impl Adapter<'_> {
             let mut offer = |checkpoint| -> Result<ControlFlow<()>> {
                 add(ranker, &checkpoint)?;
                 checkpoints.push(checkpoint);
-                let age = |ranked: &Ranked| checkpoints.iter().rev().position(|(name, _)| *name == ranked.name);
-                let stale = ranker.rank()?.ranking.iter().find_map(age) >= Some(PATIENCE);
+                let age = |best: &String| checkpoints.iter().rev().position(|(name, _)| name == best);
+                let stale = by_merit(ranker)?.iter().find_map(age) >= Some(PATIENCE);
                 Ok(if stale { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             };
             train(domains[0], domains[1], &mut |name, transform| {
@@ -116,7 +116,7 @@ impl Adapter<'_> {
             })?;
             candidates.extend(checkpoints);
         }
-        let best = ranker.rank()?.ranking.swap_remove(0).name;
+        let best = by_merit(ranker)?.swap_remove(0);
         Ok(candidates.into_iter().find(|(name, _)| *name == best).expect("every ranked name is a candidate's"))
     }
 
@@ -136,4 +136,13 @@ impl Adapter<'_> {
         ];
         Ok(Decision { check: Some(check), kept: objections.into_iter().flatten().next() })
     }
+}
+
+/// The candidates' names, best first. The pseudo labels alone would side with many that share one wrong answer.
+fn by_merit(ranker: &Ranker) -> Result<Vec<String>> {
+    let labels = ranker.pseudo_labels()?;
+    let merit = |candidate: &Candidate| mean(merits(labels.labels(), candidate.probabilities()));
+    let mut ranked: Vec<(f64, String)> = ranker.candidates().map(|each| (merit(each), each.name().into())).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Ok(ranked.into_iter().map(|(_, name)| name).collect())
 }

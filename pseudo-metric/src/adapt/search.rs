@@ -95,24 +95,9 @@ impl<'a> Search<'a> {
     /// Freezes pseudo labels for a round, so that no try is judged by labels that it has shaped.
     fn relabel(&mut self) -> Result<()> {
         self.labels = self.ranker.pseudo_labels()?.labels().to_vec();
-        self.best = argmax(self.finishers.iter().map(|(_, candidate)| mean(self.merits(candidate.probabilities()))));
+        self.best =
+            argmax(self.finishers.iter().map(|(_, candidate)| mean(merits(&self.labels, candidate.probabilities()))));
         Ok(())
-    }
-
-    /// Each frame's part in the pseudo balanced accuracy, plus its part in the information that the answers carry.
-    ///
-    /// The first takes the probability of the label in place of a right or wrong answer, which shows a step in the
-    /// right direction before any answer changes. The second rewards finding a class that the labels have missed.
-    fn merits(&self, probabilities: ArrayView2<f32>) -> Vec<f64> {
-        let probabilities = probabilities.mapv(f64::from);
-        let sizes = sizes(&self.labels, probabilities.ncols());
-        let even_size = self.labels.len() as f64 / sizes.iter().filter(|&&size| size > 0).count() as f64;
-        let overall = entropy(probabilities.sum_axis(Axis(0)) / probabilities.nrows() as f64);
-        let merit = |(row, &label): (ArrayView1<f64>, &usize)| {
-            let information = (overall - entropy(row.iter().copied())) / (row.len() as f64).ln();
-            row[label] * even_size / sizes[label] as f64 + information
-        };
-        probabilities.outer_iter().zip(&self.labels).map(merit).collect()
     }
 
     /// Tries a correction, and says whether it is the new best.
@@ -144,8 +129,24 @@ impl<'a> Search<'a> {
     /// What predictions for the first frames gain over the best's; nothing while there are no labels.
     fn gains(&self, predictions: &[Prediction]) -> Result<Vec<f64>> {
         let Some((_, best)) = self.finishers.get(self.best) else { return Ok(Vec::new()) };
-        let merits = self.merits(candidate("try", predictions)?.probabilities());
-        let best = self.merits(best.probabilities().slice(s![..predictions.len(), ..]));
-        Ok(merits.iter().zip(best).map(|(merit, best)| merit - best).collect())
+        let tried = merits(&self.labels, candidate("try", predictions)?.probabilities());
+        let best = merits(&self.labels, best.probabilities().slice(s![..predictions.len(), ..]));
+        Ok(tried.iter().zip(best).map(|(merit, best)| merit - best).collect())
     }
+}
+
+/// Each frame's part in the pseudo balanced accuracy, plus its part in the information that the answers carry.
+///
+/// The first takes the probability of the label in place of a right or wrong answer, which shows a step in the
+/// right direction before any answer changes. The second rewards finding a class that the labels have missed.
+pub(super) fn merits(labels: &[usize], probabilities: ArrayView2<f32>) -> Vec<f64> {
+    let probabilities = probabilities.mapv(f64::from);
+    let sizes = sizes(labels, probabilities.ncols());
+    let even_size = labels.len() as f64 / sizes.iter().filter(|&&size| size > 0).count() as f64;
+    let overall = entropy(probabilities.sum_axis(Axis(0)) / probabilities.nrows() as f64);
+    let merit = |(row, &label): (ArrayView1<f64>, &usize)| {
+        let information = (overall - entropy(row.iter().copied())) / (row.len() as f64).ln();
+        row[label] * even_size / sizes[label] as f64 + information
+    };
+    probabilities.outer_iter().zip(labels).map(merit).collect()
 }
