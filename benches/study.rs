@@ -38,14 +38,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut translators: Vec<(String, Arc<dyn Transform>)> =
         vec![(Candidate::UNTRANSLATED.into(), Arc::new(Pipeline::new()))];
     let [size, steps] = [size, steps].map(|number| number.to_string_lossy().parse());
-    FixedPointGan::small().size(size?).steps(steps?).interval(1000).folder(folder).train(
-        &source,
-        &target,
-        |translator| {
-            translators.push((format!("step {}", translator.step()), Arc::new(translator)));
-            Ok(ControlFlow::Continue(()))
-        },
-    )?;
+    FixedPointGan::small().size(size?).steps(steps?).folder(folder).train(&source, &target, |translator| {
+        translators.push((format!("step {}", translator.step()), Arc::new(translator)));
+        Ok(ControlFlow::Continue(()))
+    })?;
 
     // Inception at its smallest size, and half of the images, keep the rivals' features to about a minute.
     let inception = fewshot_benches::network(Architecture::InceptionV3, 3);

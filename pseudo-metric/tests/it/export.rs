@@ -26,7 +26,7 @@ for gain in (2, 4):
 
 #[test]
 #[ignore = "needs a `python` with PyTorch and Pillow"]
-fn pytorch_checkpoints_get_a_ranking_with_rivals() {
+fn slow_pytorch_checkpoints_get_a_ranking_with_rivals() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     save_frames(&path("target"), 1, |n| format!("clip {}/=f{n}.png", n / 20));

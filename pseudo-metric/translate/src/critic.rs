@@ -83,7 +83,7 @@ mod tests {
 
     #[test]
     fn the_penalty_and_its_gradients_match_pytorchs_double_backward() -> Result<()> {
-        let shape = Shape { size: 12, channels: 1, width: 2, residual_blocks: 0, critic_layers: 2 };
+        let shape = Shape { size: 12, channels: 1, width: 2, residual_blocks: 0, critic_layers: 2, reframes: false };
         let critic = Critic::new(shape, &mut |name, shape| Weight::new(name, &waves(shape)?))?;
         let penalty = critic.gradient_penalty(&waves(&[3, 12, 12, 1])?)?;
         let gradients = penalty.backward()?;

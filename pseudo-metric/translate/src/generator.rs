@@ -5,6 +5,8 @@ use fewshot_nn::ops::{Block, Norm, Window, conv_transposed};
 use fewshot_nn::{Result, Weight};
 use serde::{Deserialize, Serialize};
 
+use crate::framing::reframe;
+
 /// The source is domain 0 and the target domain 1.
 pub(crate) const DOMAINS: usize = 2;
 
@@ -17,6 +19,8 @@ pub(crate) struct Shape {
     pub width: usize,
     pub residual_blocks: usize,
     pub critic_layers: usize,
+    /// Whether the generator starts with a learned zoom and shift.
+    pub reframes: bool,
 }
 
 /// Gives the weight of a name and shape: a fresh one, or a saved one.
@@ -34,6 +38,7 @@ struct Layer {
 }
 
 pub(crate) struct Generator {
+    framing: Option<Weight>,
     down: Vec<Layer>,
     residual: Vec<[Layer; 2]>,
     up: Vec<Layer>,
@@ -41,7 +46,7 @@ pub(crate) struct Generator {
 }
 
 impl Generator {
-    pub fn new(Shape { channels, width, residual_blocks, .. }: Shape, source: Source) -> Result<Self> {
+    pub fn new(Shape { channels, width, residual_blocks, reframes, .. }: Shape, source: Source) -> Result<Self> {
         let mut numbers = 0..;
         let mut layer = |side: usize, stride, [from, to]: [usize; 2], transposed, slope| -> Result<_> {
             let name = format!("generator.{}", numbers.next().unwrap_or_default());
@@ -67,18 +72,34 @@ impl Generator {
         let pair = |_| Ok([layer(3, 1, [4 * width; 2], false, 0.0)?, layer(3, 1, [4 * width; 2], false, 1.0)?]);
         let residual = (0..residual_blocks).map(pair).collect::<Result<_>>()?;
         let up = vec![layer(4, 2, [4 * width, 2 * width], true, 0.0)?, layer(4, 2, [2 * width, width], true, 0.0)?];
-        Ok(Self { down, residual, up, last: source("generator.last.kernel".into(), &[7, 7, channels, width])? })
+        let framing = reframes.then(|| source("generator.framing".into(), &[2, 2])).transpose()?;
+        Ok(Self {
+            framing,
+            down,
+            residual,
+            up,
+            last: source("generator.last.kernel".into(), &[7, 7, channels, width])?,
+        })
     }
 
     pub fn weights(&self) -> Vec<Weight> {
         let layers = self.down.iter().chain(self.residual.iter().flatten()).chain(&self.up);
-        layers.flat_map(|layer| [&layer.kernel, &layer.affine]).chain([&self.last]).cloned().collect()
+        layers
+            .flat_map(|layer| [&layer.kernel, &layer.affine])
+            .chain([&self.last])
+            .chain(&self.framing)
+            .cloned()
+            .collect()
     }
 
-    /// Takes images from −1 to 1 into the domains that the rows of `domains` mark with a 1.
-    pub fn forward(&self, images: &Tensor, domains: &Tensor, learning: bool) -> Result<Tensor> {
+    /// Takes images from −1 to 1 from one domain to another, or to the same. Each has a row with a 1 at each.
+    pub fn forward(&self, images: &Tensor, [from, to]: [&Tensor; 2], learning: bool) -> Result<Tensor> {
+        let images = &match &self.framing {
+            Some(framing) => reframe(images, &values(framing, learning), &(to - from)?.get_on_dim(1, 0)?)?,
+            None => images.clone(),
+        };
         let (batch, height, width, _) = images.dims4()?;
-        let labels = domains.reshape((batch, 1, 1, DOMAINS))?.broadcast_as((batch, height, width, DOMAINS))?;
+        let labels = to.reshape((batch, 1, 1, DOMAINS))?.broadcast_as((batch, height, width, DOMAINS))?;
         let through = |map: Tensor, layers: &[Layer]| {
             layers.iter().try_fold(map, |map, layer| {
                 layer.block.apply(&map, &values(&layer.kernel, learning), &values(&layer.affine, learning))

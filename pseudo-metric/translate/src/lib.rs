@@ -31,6 +31,7 @@
 //! code, and no other library of this project depends on it.
 
 mod critic;
+mod framing;
 mod generator;
 mod losses;
 mod run;

@@ -18,7 +18,7 @@ pub(crate) fn of_critic(
     domains: &Tensor,
     mix: &Tensor,
 ) -> Result<Tensor> {
-    let (count, fake) = (real.dim(0)?, generator.forward(real, &(1.0 - domains)?, false)?);
+    let (count, fake) = (real.dim(0)?, generator.forward(real, [domains, &(1.0 - domains)?], false)?);
     let (patches, logits) = critic.forward(&Tensor::cat(&[real, &fake], 0)?, true)?;
     let wasserstein = (patches.narrow(0, count, count)? - patches.narrow(0, 0, count)?)?.mean_all()?;
     let between = ((real - &fake)?.broadcast_mul(&mix.reshape((count, 1, 1, 1))?)? + fake)?;
@@ -29,9 +29,10 @@ pub(crate) fn of_critic(
 pub(crate) fn of_generator(generator: &Generator, critic: &Critic, real: &Tensor, domains: &Tensor) -> Result<Tensor> {
     // Across domains and within them in one batch, which instance norm allows. Each mean then covers two terms.
     let (count, twice) = (real.dim(0)?, Tensor::cat(&[real, real], 0)?);
+    let own = Tensor::cat(&[domains, domains], 0)?;
     let wanted = Tensor::cat(&[&(1.0 - domains)?, domains], 0)?;
-    let fake = generator.forward(&twice, &wanted, true)?;
-    let back = generator.forward(&fake, &Tensor::cat(&[domains, domains], 0)?, true)?;
+    let fake = generator.forward(&twice, [&own, &wanted], true)?;
+    let back = generator.forward(&fake, [&wanted, &own], true)?;
     let (patches, logits) = critic.forward(&fake, false)?;
     let cycle = ((back - twice)?.abs()?.mean_all()? * CYCLE)?;
     let identity = ((fake.narrow(0, count, count)? - real)?.abs()?.mean_all()? * IDENTITY)?;

@@ -100,7 +100,7 @@ impl Run {
             [2, channels] if name.ends_with("affine") => {
                 Weight::new(name, &Tensor::new(&[[1f32], [0.0]], &device)?.repeat((1, channels))?)
             }
-            [_] => Weight::new(name, &Tensor::zeros(shape, DType::F32, &device)?),
+            [_] | [2, 2] => Weight::new(name, &Tensor::zeros(shape, DType::F32, &device)?),
             _ => {
                 // The variance of PyTorch's default. The last layer is stored transposed.
                 let outputs = shape[shape.len() - if name.contains("last") { 2 } else { 1 }];

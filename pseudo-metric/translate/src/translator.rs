@@ -50,7 +50,8 @@ impl Translator {
     }
 
     fn translate(&self, images: &Tensor) -> Result<Tensor> {
-        self.generator.forward(images, &Tensor::new(&[[1f32, 0.0]], &self.device)?.repeat((images.dim(0)?, 1))?, false)
+        let source = Tensor::new(&[[1f32, 0.0]], &self.device)?.repeat((images.dim(0)?, 1))?;
+        self.generator.forward(images, [&(1.0 - &source)?, &source], false)
     }
 
     fn load(part: &Part, device: &Device) -> Result<Self> {
