@@ -59,6 +59,7 @@ fn main() -> ExitCode {
 }
 
 fn adapt(arguments: &Arguments) -> Result<()> {
+    fewshot_examples::keep_apart(arguments.report.as_deref(), &[&arguments.classifier, &arguments.out])?;
     let progress = progress_bar();
     let model = load_model(&arguments.classifier)?;
     let target = Folder::unlabelled([&arguments.target])?;
@@ -90,7 +91,8 @@ fn adapt(arguments: &Arguments) -> Result<()> {
     } else {
         outln!("{adaptation}")?;
         if let Some([before, corrected, refitted]) = scores {
-            outln!("True accuracy       {before:.3} before, {corrected:.3} corrected, {refitted:.3} refitted")?;
+            let window = if adaptation.new_window { " (in the new window)" } else { "" };
+            outln!("True accuracy       {before:.3} before{window}, {corrected:.3} corrected, {refitted:.3} refitted")?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use fewshot_core::Evaluation;
 use fewshot_core::report::Page;
-use fewshot_examples::{note, open_classes, outln, print_table, progress_bar};
+use fewshot_examples::{keep_apart, note, open_classes, outln, print_table, progress_bar};
 
 use crate::ModelArgs;
 
@@ -22,6 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
+    keep_apart(args.report.as_deref(), &[&args.model.model])?;
     let (model, test, progress) = (args.model.load()?, open_classes(&args.dir)?, progress_bar());
     let evaluation = Evaluation::of_model(&model, &test, &progress)?;
     evaluation.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));

@@ -43,6 +43,8 @@ fn main() -> ExitCode {
 }
 
 fn preview(arguments: &Arguments) -> Result<()> {
+    let mask = arguments.mask.as_ref().unwrap_or(&arguments.file);
+    fewshot_examples::keep_apart(arguments.out.as_deref(), &[&arguments.file, mask])?;
     let (summary, frames) = (Summary::open(&arguments.file)?, Frames::open(&arguments.file)?);
     let frame = frames.get(0)?;
     if let Some(path) = &arguments.out {

@@ -34,6 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
+    fewshot_examples::keep_apart(args.options.report.as_deref(), &[&args.classifier])?;
     let (model, progress) = (load_model(&args.classifier)?, progress_bar());
     let folders = Folders::open(&args.target, &args.translated, &model)?;
     let (images, output) = (folders.images(), args.options.output(folders.target())?);

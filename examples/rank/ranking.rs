@@ -53,7 +53,7 @@ pub struct Options {
     seed: u64,
     /// Write an HTML report
     #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
+    pub report: Option<PathBuf>,
 }
 
 fn clusters(text: &str) -> Result<Clusters> {

@@ -28,6 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
+    fewshot_examples::keep_apart(args.options.report.as_deref(), &[&args.features])?;
     let mut tables = Tables::open(&args.features, &args.predictions)?.logits(args.logits);
     if let Some(folder) = args.candidate_features {
         tables = tables.candidate_features(folder);

@@ -29,6 +29,15 @@ pub fn load_model(path: &Path) -> Result<Model> {
     Ok(Model::load(path, &registry()?)?)
 }
 
+/// Refuses to write a report or a picture over a file that the same command reads or writes for another purpose.
+pub fn keep_apart(output: Option<&Path>, others: &[&Path]) -> Result<()> {
+    let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    match output.filter(|output| others.iter().any(|other| place(other) == place(output))) {
+        Some(output) => anyhow::bail!("writing {} would destroy it: choose another name", output.display()),
+        None => Ok(()),
+    }
+}
+
 /// Opens a folder of classes, and says what in it was left out.
 pub fn open_classes(path: &Path) -> Result<Folder> {
     let folder = Folder::open(path)?;

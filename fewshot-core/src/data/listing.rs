@@ -41,9 +41,11 @@ pub(super) fn list(folder: &Path, visit: &mut impl FnMut(PathBuf)) -> Result<Vec
         let path = entry.path();
         if is_junk(&entry.file_name().to_string_lossy()) {
             continue;
-        } else if entry.file_type().is_ok_and(|kind| kind.is_file()) || !path.is_dir() {
+        }
+        // A broken link is visited, so that it is reported. A pipe or a device is not: reading it might never end.
+        if entry.file_type().is_ok_and(|kind| kind.is_file()) || path.is_file() || !path.exists() {
             visit(path);
-        } else if !leads_back(&path) {
+        } else if path.is_dir() && !leads_back(&path) {
             subfolders.push(path);
         }
     }

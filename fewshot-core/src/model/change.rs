@@ -36,7 +36,16 @@ impl Model {
             label
         });
         let labelled: Vec<_> = (0..images.len()).map(|index| (index, label)).collect();
-        self.extend(classes, examples, images, &labelled, progress)
+        let model = self.extend(classes, examples, images, &labelled, progress)?;
+        let (known, added) = model.examples().split_at(self.examples().len());
+        for new in added {
+            let is_copy = |old: &&Example| old.label != label && old.look == new.look && old.thumbnail == new.thumbnail;
+            if let Some(old) = known.iter().find(is_copy) {
+                let class = model.classes()[old.label].clone();
+                return Err(ModelError::InAnotherClass { id: new.id.clone(), class }.into());
+            }
+        }
+        Ok(model)
     }
 
     /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes.

@@ -20,6 +20,9 @@ pub enum ModelError {
     /// An image to add lies at a level that the model clips.
     #[error("{:.0}% of {id} is outside the model's intensity window: train again with it included", share * 100.0)]
     OutsideWindow { id: String, share: f32 },
+    /// An image to add is already a training image of another class.
+    #[error("{id} is already in class `{class}`: remove that class first, or leave the image out")]
+    InAnotherClass { id: String, class: String },
     /// An image does not suit the model's intake, such as one of another bit depth.
     #[error("{id}: {cause}")]
     Image { id: String, cause: Box<crate::Error> },

@@ -20,6 +20,8 @@ const SAMPLES: usize = 4;
 pub(super) struct Look {
     level: f32,
     contrast: f32,
+    /// The mean step from a pixel to its right-hand neighbour.
+    roughness: f32,
     /// The share of pixels outside the intake's window.
     pub(super) outside: f32,
 }
@@ -40,13 +42,21 @@ impl Look {
         };
         let side = CELLS * SAMPLES;
         let mut cells = Array1::<f32>::zeros(CELLS * CELLS);
+        let mut steps = 0.0;
         for (y, x) in ndarray::indices((side, side)) {
             let pixel = (2 * y + 1) * height / (2 * side) * width + (2 * x + 1) * width / (2 * side);
             cells[y / SAMPLES * CELLS + x / SAMPLES] +=
                 (pixel * channels..(pixel + 1) * channels).map(sample).sum::<f32>();
+            let beside = pixel + usize::from(pixel % width + 1 < width);
+            steps += (sample(beside * channels) - sample(pixel * channels)).abs();
         }
         cells /= (SAMPLES * SAMPLES * channels) as f32;
-        Self { level: cells.sum() / cells.len() as f32, contrast: cells.std(0.0), outside }
+        Self {
+            level: cells.sum() / cells.len() as f32,
+            contrast: cells.std(0.0),
+            roughness: steps / (side * side) as f32,
+            outside,
+        }
     }
 }
 
@@ -59,6 +69,7 @@ pub(super) struct Known {
     groups: usize,
     levels: (f32, f32),
     least_contrast: f32,
+    most_roughness: f32,
     most_outside: f32,
 }
 
@@ -71,6 +82,7 @@ impl Known {
             groups,
             levels: (least(|look| look.level), -least(|look| -look.level)),
             least_contrast: least(|look| look.contrast),
+            most_roughness: -least(|look| -look.roughness),
             most_outside: -least(|look| -look.outside),
         }
     }
@@ -175,6 +187,7 @@ impl Novelty {
         let margin = 0.1 + 0.25 * (brightest - darkest);
         (darkest - margin..=brightest + margin).contains(&look.level)
             && look.contrast + 1e-4 >= -self.most(|known| -known.least_contrast) / 3.0
+            && look.roughness <= 0.06 + 2.0 * self.most(|known| known.most_roughness)
             && look.outside <= 0.05 + 2.0 * self.most(|known| known.most_outside).min(0.45)
     }
 

@@ -132,7 +132,7 @@ impl Adaptation {
         let unchanged = self.transform.is_none() && self.pseudo_labelled == 0;
         (unchanged && self.unknown_before > 0.0 && self.correction.kept != Some(Kept::Familiar)).then(|| {
             format!(
-                "{:.0}% of these frames were unknown to the classifier, and its answers are unchanged. Check them on \
+                "{:.0}% of these frames were unknown to the classifier, and no correction was found. Check its answers on \
                  labelled frames before relying on it.",
                 100.0 * self.unknown_before
             )

@@ -2,7 +2,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fewshot_core::augment::{Intake, Pipeline};
-use fewshot_core::{Classifier, Dataset, Embedder, Memory, Model, Progress, Subset, Transform, fit_intake};
+use fewshot_core::{
+    Classifier, Dataset, Embedder, Memory, Model, Progress, Subset, Transform, classify_all, fit_intake,
+};
 
 use super::Adaptation;
 use super::check::Kept;
@@ -10,7 +12,7 @@ use super::frames::{BATCH, Through, first, shuffled};
 use super::refit::Refit;
 use super::subject::AfterIntake;
 use crate::stats::mean;
-use crate::{Result, check};
+use crate::{Error, Result, check};
 
 /// The most frames that are used: so many a class, with a floor.
 const MOST_FRAMES: (usize, usize) = (20, 1000);
@@ -101,6 +103,9 @@ impl<'a> Adapter<'a> {
             }
             adaptation.refit = Some(decision);
         }
+        if adaptation.new_window {
+            self.check_window(&model, &frames)?;
+        }
         // Familiar frames may show one class alone, and a threshold fitted on them would make the others unknown.
         if adaptation.correction.kept != Some(Kept::Familiar) {
             model = model.refit_novelty(&Subset::new(&frames, novelty_rows)?, &self.progress)?;
@@ -122,6 +127,15 @@ impl<'a> Adapter<'a> {
     }
 
     /// Checks the inputs, and chooses the target's frames.
+    /// A window fitted on frames of some states stretches them over the range of all, and the level may be the class.
+    fn check_window(&self, model: &Model, frames: &dyn Dataset) -> Result<()> {
+        let answers = classify_all(model, frames, &self.progress)?;
+        match model.classes().iter().find(|&class| answers.iter().all(|answer| answer.class != *class)) {
+            Some(class) => Err(Error::WindowLacksClass { class: class.clone() }),
+            None => Ok(()),
+        }
+    }
+
     fn frames<'b>(&self, target: &'b dyn Dataset, classifier: &dyn Classifier) -> Result<Subset<'b>> {
         if self.source.is_some() || self.trainer.is_some() {
             check::at_least("the source", "images", self.source.map_or(0, Dataset::len), 1)?;

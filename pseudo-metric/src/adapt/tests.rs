@@ -85,6 +85,23 @@ fn an_adapted_model_knows_the_new_camera_after_saving() {
 }
 
 #[test]
+fn a_new_window_is_not_fitted_on_one_state() {
+    // The classes differ only in level, which a window of their own would take from the warm frames.
+    let thermal = |level: f32, seed| {
+        let frames = frames([30, 0, 0], seed, |levels| {
+            Pixels::U16(levels.iter().map(|glow| (level + 50.0 * glow) as u16).collect())
+        });
+        (0..frames.len()).map(move |index| frames.image(index).unwrap())
+    };
+    let train = Memory::new(
+        thermal(6800.0, 0).map(|frame| (frame, "cool")).chain(thermal(6900.0, 1).map(|frame| (frame, "warm"))),
+    );
+    let model = Model::params(Arc::new(Thumbnail), Prototypes::euclidean()).fit(&train).unwrap();
+    let outcome = Adapter::default().adapt(&model, &Memory::unlabelled(thermal(8900.0, 2)));
+    assert!(matches!(outcome, Err(Error::WindowLacksClass { .. })));
+}
+
+#[test]
 fn the_same_camera_leaves_the_model_alone_whatever_the_classes() {
     let model = model();
     for counts in [[40; 3], [100, 5, 5], [0, 90, 0]] {

@@ -103,7 +103,7 @@ impl<'a> Folders<'a> {
 impl Table {
     /// A table with a row for each of a folder's images, whose ids are their paths within `root`.
     pub fn of_folder(root: impl AsRef<Path>, images: &Folder, values: Array2<f32>) -> Self {
-        Self { values, ids: Some(ids(images, root.as_ref())), columns: None }
+        Self { values, ids: Some(ids(images, root.as_ref())), columns: None, first_empty_row: None }
     }
 }
 

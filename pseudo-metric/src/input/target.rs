@@ -67,6 +67,13 @@ impl Target {
     }
 
     pub(super) fn line_up(&self, path: &Path, table: Table) -> Result<Array2<f32>> {
+        if let Some(line) = table.first_empty_row.filter(|_| table.ids.is_none() && table.values.nrows() < self.images)
+        {
+            let (found, needed) = (table.values.nrows(), self.images);
+            let reason =
+                format!("it has {found} rows of {needed}, and line {line} is empty, as pandas writes a row of NaN");
+            return Err(unreadable(path, reason));
+        }
         let rows = self.rows(path, table.values.nrows(), table.ids.as_deref())?;
         Ok(rows.map(|rows| select_rows(table.values.view(), &rows)).unwrap_or(table.values))
     }

@@ -51,9 +51,18 @@ fn text_tables_as_people_save_them() {
         (b"answer,frame,path,id\npath,0.25,0.75,x\nframe,1,0,y\npath,0.5,0.5,z\n", "x|y|z", "frame|path"),
         (&utf16, "", "a|b"),
     ] {
-        let expected =
-            Table { values: array![[0.25, 0.75], [1.0, 0.0], [0.5, 0.5]], ids: names(ids), columns: names(columns) };
-        assert_eq!(read(text).unwrap(), expected, "{}", String::from_utf8_lossy(text));
+        let expected = Table {
+            values: array![[0.25, 0.75], [1.0, 0.0], [0.5, 0.5]],
+            ids: names(ids),
+            columns: names(columns),
+            first_empty_row: None,
+        };
+        assert_eq!(
+            Table { first_empty_row: None, ..read(text).unwrap() },
+            expected,
+            "{}",
+            String::from_utf8_lossy(text)
+        );
     }
     for text in ["0\n0.25\n0.5\n", "p\n0,25\n0,5\n", "p of fault\n0.25\n0.5\n", "0.25\n0.5"] {
         assert_eq!(read(text).unwrap().values, array![[0.25], [0.5]], "{text}");
@@ -102,6 +111,7 @@ fn saved_tables_read_back_and_hold_no_formula() {
         values: array![[0.1, -2e-9], [3.0, 4.0], [5.0, 6.0]],
         ids: names("=1+1.png|'=a.png|火, \"b\".png"),
         columns: None,
+        first_empty_row: None,
     };
     let folder = folder(&[]);
     for name in ["table.csv", "table.npy"] {
@@ -126,7 +136,9 @@ fn rank(folder: &Path) -> Result<Ranking> {
 fn tables_join_by_image_and_class_name() {
     let (scene, folder) = (Scene::new(&[30; 3], 1.0), folder(&[("p/._best.csv", b"\0"), ("p/notes.txt", b"")]));
     let save = |name: &str, values, ids: Vec<String>, columns| {
-        Table { values, ids: Some(ids), columns: names(columns) }.save(folder.path().join(name)).unwrap();
+        Table { values, ids: Some(ids), columns: names(columns), first_empty_row: None }
+            .save(folder.path().join(name))
+            .unwrap();
     };
     save("features", scene.features.clone(), (0..90).map(|n| format!("f{n}.jpg")).collect(), "");
     for (turn, candidate) in scene.candidates().into_iter().enumerate() {
@@ -209,4 +221,12 @@ proptest! {
         prop_assert!(tables.target().read_known_labels(&path).ok().is_none_or(|labels| labels.len() <= 3));
         prop_assert!(FidStatistics::load(&path).is_err());
     }
+}
+
+#[test]
+fn a_row_of_nan_from_pandas_is_named_by_its_line() {
+    let folder = folder(&[("features.csv", b"1,2\n3,4\n5,7\n"), ("p/best.csv", b"a,b\n0.5,0.5\n,\n1,0\n")]);
+    let tables = Tables::open(folder.path().join("features.csv"), folder.path().join("p")).unwrap();
+    let error = tables.add_to(&mut Ranker::params().fit(tables.features()).unwrap()).unwrap_err().to_string();
+    assert!(error.contains("best.csv") && error.contains("line 3 is empty"), "{error}");
 }

@@ -87,7 +87,12 @@ fn spoiled_frames_are_unknown_though_the_embedder_is_blind_to_them() {
         fit(&Memory::new((0..40).map(|seed| (faint(seed as usize % 2, seed, 0.0), CLASSES[seed as usize % 2]))));
     let covered = paint(|y, x| 0.03 + 0.03 * noise(0, y * SIDE + x));
     assert_eq!(unknown_share(&model, &[covered, paint(|_, _| 0.35), paint(|_, _| 1.0), faint(0, 1, 0.4)]), 1.0);
+    // A lost signal: a checkerboard that averages to a known frame.
+    let snow = paint(|y, x| level(0, 1, 0.02, y, x) + if (y + x) % 2 == 0 { 0.25 } else { -0.25 });
+    assert_eq!(unknown_share(&model, &[snow]), 1.0);
     assert_eq!(unknown_share(&model, &[faint(0, 1, 0.03)]), 0.0);
+    let added = model.add("another", &Memory::unlabelled([faint(0, 0, 0.0)]), &Progress::default());
+    assert!(matches!(added, Err(Error::Model(ModelError::InAnotherClass { .. }))));
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub struct Table {
     pub ids: Option<Vec<String>>,
     /// The name of each column, if the file says.
     pub columns: Option<Vec<String>>,
+    /// The line of the first row that was left out for having only empty cells.
+    pub first_empty_row: Option<u64>,
 }
 
 impl Table {
@@ -79,7 +81,7 @@ impl Table {
         if !ids.is_empty() {
             check::count(ids_path.display(), "lines", ids.len(), values.nrows())?;
         }
-        Ok(Self { values, ids: (!ids.is_empty()).then_some(ids), columns: None })
+        Ok(Self { values, ids: (!ids.is_empty()).then_some(ids), columns: None, first_empty_row: None })
     }
 }
 

@@ -22,6 +22,7 @@ pub(in crate::input) struct Text<'a> {
     path: &'a Path,
     reader: csv::Reader<Box<dyn Read>>,
     delimiter: u8,
+    first_empty_row: Option<u64>,
 }
 
 impl<'a> Text<'a> {
@@ -36,7 +37,7 @@ impl<'a> Text<'a> {
         let delimiter = delimiter(&lines);
         let text: Box<dyn Read> = Box::new(Cursor::new(start).chain(file));
         let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text);
-        Ok(Self { path, reader, delimiter })
+        Ok(Self { path, reader, delimiter, first_empty_row: None })
     }
 
     pub(super) fn into_numbers(mut self) -> Result<Table> {
@@ -46,7 +47,7 @@ impl<'a> Text<'a> {
         let (path, delimiter) = (self.path, self.delimiter);
         let layout = Layout::of(&rows, |cell| number(cell, delimiter).is_some());
         let (mut values, mut ids, mut count) = (Vec::new(), Vec::new(), 0);
-        for row in first.into_iter().skip(layout.has_header.into()).map(Ok).chain(self) {
+        for row in first.into_iter().skip(layout.has_header.into()).map(Ok).chain(self.by_ref()) {
             let (line, row) = row?;
             check_width(path, line, &row, rows[0].len())?;
             for &column in &layout.value_columns {
@@ -64,6 +65,7 @@ impl<'a> Text<'a> {
             values: Array2::from_shape_vec((count, layout.value_columns.len()), values).expect("rows are equally wide"),
             ids: layout.id_column.map(|_| ids),
             columns: layout.has_header.then(headings),
+            first_empty_row: self.first_empty_row,
         })
     }
 
@@ -114,8 +116,12 @@ impl Iterator for Text<'_> {
             if let Some(heading) = row.first().and_then(|cell| cell.strip_prefix("# ")) {
                 row[0] = heading.into();
             }
-            let is_empty = row.iter().all(String::is_empty) || row[0].starts_with("sep=");
-            (!is_empty).then(|| Ok((record.position().map_or(0, csv::Position::line), row)))
+            let line = record.position().map_or(0, csv::Position::line);
+            if row.iter().all(String::is_empty) {
+                self.first_empty_row.get_or_insert(line);
+                return None;
+            }
+            (!row[0].starts_with("sep=")).then_some(Ok((line, row)))
         })
     }
 }
