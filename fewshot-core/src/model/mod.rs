@@ -122,7 +122,7 @@ impl Recipe {
 
 impl Model {
     /// The default share of known frames that may be called unknown.
-    pub const FALSE_ALARM_RATE: f32 = 0.03;
+    pub const FALSE_ALARM_RATE: f32 = 0.02;
 
     /// The labelled features that the head was fitted on.
     pub fn support(&self) -> &Support {
