@@ -225,7 +225,7 @@ proptest! {
 
 #[test]
 fn a_row_of_nan_from_pandas_is_named_by_its_line() {
-    let folder = folder(&[("features.csv", b"1,2\n3,4\n5,7\n"), ("p/best.csv", b"a,b\n0.5,0.5\n,\n1,0\n")]);
+    let folder = folder(&[("features.csv", b"1,2\n3,4\n5,7\n9,1\n"), ("p/best.csv", b"a,b\n0.5,0.5\n,\n1,0\n0,1\n")]);
     let tables = Tables::open(folder.path().join("features.csv"), folder.path().join("p")).unwrap();
     let error = tables.add_to(&mut Ranker::params().fit(tables.features()).unwrap()).unwrap_err().to_string();
     assert!(error.contains("best.csv") && error.contains("line 3 is empty"), "{error}");

@@ -42,8 +42,9 @@ mod tests {
         let ramp = Tensor::arange(0f32, 5.0, &Device::Cpu)?.reshape((1, 1, 5, 1))?.repeat((3, 2, 1, 1))?;
         let twice_as_wide = Tensor::new(&[[0.0, 0.0], [2f32.ln() / PACE as f32, 0.0]], &Device::Cpu)?;
         let rows = reframe(&ramp, &twice_as_wide, &Tensor::new(&[1f32, -1.0, 0.0], &Device::Cpu)?)?;
-        let rows = rows.get_on_dim(1, 1)?.squeeze(2)?.round_to(3)?.to_vec2::<f32>()?;
-        assert_eq!(rows, [[1.0, 1.5, 2.0, 2.5, 3.0], [0.0, 0.0, 2.0, 4.0, 4.0], [0.0, 1.0, 2.0, 3.0, 4.0]]);
+        let expected = [[1f32, 1.5, 2.0, 2.5, 3.0], [0.0, 0.0, 2.0, 4.0, 4.0], [0.0, 1.0, 2.0, 3.0, 4.0]];
+        let errors = (rows.get_on_dim(1, 1)?.squeeze(2)? - Tensor::new(&expected, &Device::Cpu)?)?;
+        assert!(errors.abs()?.max_all()?.to_scalar::<f32>()? < 1e-5);
         Ok(())
     }
 }

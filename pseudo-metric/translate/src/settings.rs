@@ -7,16 +7,6 @@ use crate::generator::Shape;
 
 /// The settings of a translator's training.
 ///
-/// | | [`paper`](Self::paper) | [`small`](Self::small) |
-/// |---|---|---|
-/// | Images | 256 px | 32 px |
-/// | First layers' channels | 64 | 16 |
-/// | Residual blocks; critic layers | 6; 6 | 3; 3 |
-/// | A learned zoom and shift before the generator | No | Yes |
-/// | Critic steps for each of the generator's | 5 | 2 |
-/// | Adam's rate | 1e-4 | 4e-4 |
-/// | Steps; between checkpoints | 300,000; 10,000 | 15,000; 500 |
-///
 /// A batch has four images from each domain. The networks work in grey if every image is grey.
 #[derive(Clone)]
 #[must_use]
@@ -39,14 +29,14 @@ pub(crate) struct Plan {
 }
 
 impl FixedPointGan {
-    /// The pseudo-supervised metrics paper's settings, which need a GPU.
+    /// The pseudo-supervised metrics paper's settings, which need a GPU: 300,000 steps at 256 px.
     pub fn paper() -> Self {
         let shape = Shape { size: 256, channels: 3, width: 64, residual_blocks: 6, critic_layers: 6, reframes: false };
         let plan = Plan { shape, critic_steps: 5, learning_rate: 1e-4, interval: 10_000, seed: 0 };
         Self { plan, steps: 300_000, folder: None, device: Device::Cpu, progress: Progress::default() }
     }
 
-    /// Settings for two CPU cores.
+    /// Settings for two CPU cores: 15,000 steps of narrow networks at 32 px, with a learned zoom and shift.
     pub fn small() -> Self {
         let shape = Shape { size: 32, channels: 3, width: 16, residual_blocks: 3, critic_layers: 3, reframes: true };
         let plan = Plan { shape, critic_steps: 2, learning_rate: 4e-4, interval: 500, seed: 0 };
