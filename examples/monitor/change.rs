@@ -65,9 +65,11 @@ pub fn describe(model: &Model, json: bool) -> Result<()> {
     print_table(1, &rows)?;
     outln!("\n{}", model.description())?;
     if let (Some(accuracy), Some((low, high))) = (check.balanced_accuracy, check.interval) {
-        let caveat =
-            if model.history().epochs.is_empty() { "" } else { "; optimistic, as the encoder saw these images" };
-        outln!("Cross-validated balanced accuracy: {accuracy:.3} (95% interval {low:.3} to {high:.3}{caveat})")?;
+        let (kind, caveat) = match model.history().best_epoch {
+            Some(_) => ("Validation", "; optimistic, as these images picked the epoch"),
+            None => ("Held-out", ""),
+        };
+        outln!("{kind} balanced accuracy: {accuracy:.3} (95% interval {low:.3} to {high:.3}{caveat})")?;
     }
     Ok(())
 }

@@ -77,13 +77,14 @@ impl RowGradient {
     fn before_activation(&mut self, source: &[f32], gradient: &[f32]) -> &[f32] {
         let (count, slope, gains, offsets) = (self.gains.len(), self.slope, &self.gains, &self.offsets);
         let pixels = self.values.chunks_mut(count).zip(source.chunks(count)).zip(gradient.chunks(count));
+        // A slope read through a reference, in one branch only, would keep the loop from being vectorised.
         vectorised(
             #[inline(always)]
-            || {
+            move || {
                 for ((values, source), gradient) in pixels {
                     let terms = values.iter_mut().zip(source).zip(gradient).zip(gains).zip(offsets);
                     for ((((value, source), &gradient), gain), offset) in terms {
-                        *value = if gain * source + offset > 0.0 { gradient } else { gradient * slope };
+                        *value = gradient * if gain * source + offset > 0.0 { 1.0 } else { slope };
                     }
                 }
             },
