@@ -66,10 +66,9 @@ fn training(page: Page, &Subject { model, .. }: &Subject) -> Result<Page> {
     let (history, check) = (model.history(), model.cross_validation());
     let mut page = page.heading("Training");
     if let (Some(accuracy), Some((low, high))) = (check.balanced_accuracy, check.interval) {
-        let caveat =
-            if history.epochs.is_empty() { "" } else { " The encoder was trained on them, so this is optimistic." };
+        let caveat = if history.best_epoch.is_some() { " They picked the epoch, so this is optimistic." } else { "" };
         page = page.text(&format!(
-            "Cross-validation on the training images gave a balanced accuracy of {accuracy:.3} \
+            "Held-out images gave a balanced accuracy of {accuracy:.3} \
              (95% interval {low:.3} to {high:.3}).{caveat}"
         ));
     }
@@ -80,7 +79,7 @@ fn training(page: Page, &Subject { model, .. }: &Subject) -> Result<Page> {
     if !check.suspects.is_empty() {
         let rows =
             check.suspects.iter().take(MOST_LISTED).map(|suspect| [&suspect.id, &suspect.class, &suspect.looks_like]);
-        page = page.table(["Training image that looks mislabelled", "Its class", "Looks like"], rows);
+        page = page.table(["Image that looks mislabelled", "Its class", "Looks like"], rows);
     }
     if history.epochs.is_empty() {
         return Ok(page.text("No network was trained, so there are no curves."));
