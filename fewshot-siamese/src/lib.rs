@@ -76,9 +76,7 @@ impl Siamese {
     pub fn fit(self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
         let Self { encoder, training, pairing, neighbours } = self;
         if neighbours == 0 {
-            return Err(
-                fewshot_core::Error::Setting { name: "neighbours", reason: "it must be at least 1".into() }.into()
-            );
+            return Err(Error::setting("neighbours", "it must be at least 1"));
         }
         let device = encoder.device();
         let objective = |features, seed| {

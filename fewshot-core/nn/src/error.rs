@@ -35,7 +35,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn setting(name: &'static str, reason: impl ToString) -> Self {
+    /// The error for a setting that is outside its range.
+    pub fn setting(name: &'static str, reason: impl ToString) -> Self {
         fewshot_core::Error::Setting { name, reason: reason.to_string() }.into()
     }
 }

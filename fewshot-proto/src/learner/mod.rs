@@ -155,13 +155,13 @@ impl Learner {
     fn check(&self) -> Result<()> {
         match (self.budget_ms, self.size, self.false_alarm_rate) {
             (Some(budget), ..) if budget.is_nan() || budget <= 0.0 => {
-                Err(invalid("budget", format!("{budget} ms is not above 0")))
+                Err(Error::setting("budget", format!("{budget} ms is not above 0")))
             }
             (_, Some(size), _) if !(28..=LARGEST_SIZE).contains(&size) => {
-                Err(invalid("size", format!("{size} is not from 28 to {LARGEST_SIZE} pixels")))
+                Err(Error::setting("size", format!("{size} is not from 28 to {LARGEST_SIZE} pixels")))
             }
             (.., rate) if rate > 0.0 && rate < 1.0 => Ok(()),
-            (.., rate) => Err(invalid("false-alarm rate", format!("{rate} is not above 0 and below 1"))),
+            (.., rate) => Err(Error::setting("false-alarm rate", format!("{rate} is not above 0 and below 1"))),
         }
     }
 
@@ -194,7 +194,7 @@ impl Learner {
             affordable.extend((cost <= budget).then_some(recipe));
         }
         if affordable.is_empty() {
-            return Err(invalid(
+            return Err(Error::setting(
                 "budget",
                 format!("{budget} ms is under the {cheapest:.1} ms of the cheapest features"),
             ));
@@ -212,8 +212,4 @@ fn is_colourful(examples: &[Example]) -> bool {
         4 * pixels.filter(|pixel| pixel.iter().any(|sample| (sample - pixel[0]).abs() > 0.03)).count() > count
     };
     2 * examples.iter().filter(has_colour).count() > examples.len()
-}
-
-fn invalid(name: &'static str, reason: String) -> Error {
-    fewshot_core::Error::Setting { name, reason }.into()
 }

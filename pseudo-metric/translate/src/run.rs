@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use crate::critic::Critic;
 use crate::generator::{Generator, Shape};
-use crate::settings::{FixedPointGan, Plan, invalid};
+use crate::settings::{FixedPointGan, Plan};
 use crate::translator::signed;
 use crate::{Translator, losses};
 
@@ -88,7 +88,7 @@ impl Run {
         let (mut plan, device) = (settings.plan, settings.device.clone());
         plan.shape.check()?;
         if plan.interval == 0 {
-            return Err(invalid("interval", "it must be at least 1"));
+            return Err(Error::setting("interval", "it must be at least 1"));
         }
         let images = [read("source", source, plan.shape)?, read("target", target, plan.shape)?];
         plan.shape.channels = images.iter().flatten().map(Image::channels).max().unwrap_or(1);
@@ -146,7 +146,8 @@ impl Run {
     fn copy_of_generator(&self) -> Result<Generator> {
         let weights = self.generator.weights();
         Generator::new(self.plan.shape, &mut |name, _| {
-            let weight = weights.iter().find(|weight| weight.name == name).ok_or_else(|| invalid("weight", &name))?;
+            let weight =
+                weights.iter().find(|weight| weight.name == name).ok_or_else(|| Error::setting("weight", &name))?;
             Weight::new(name, &weight.value)
         })
     }
@@ -176,7 +177,7 @@ impl Run {
 
 fn read(name: &'static str, data: &dyn Dataset, Shape { size, .. }: Shape) -> Result<Vec<Image>> {
     if data.is_empty() {
-        return Err(invalid(name, "it has no images"));
+        return Err(Error::setting(name, "it has no images"));
     }
     (0..data.len()).into_par_iter().map(|index| Ok(Resize::new(size, size).apply(&data.image(index)?, 0)?)).collect()
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use fewshot_core::Progress;
-use fewshot_nn::{Device, Result};
+use fewshot_nn::{Device, Error, Result};
 
 use crate::generator::Shape;
 
@@ -88,18 +88,14 @@ impl Shape {
     pub(crate) fn check(&self) -> Result<()> {
         let multiple = 1 << self.critic_layers.clamp(2, 10);
         if !self.size.is_multiple_of(multiple) || !(1..=Self::MAX_SIZE).contains(&self.size) {
-            return Err(invalid(
+            return Err(Error::setting(
                 "size",
                 format!("{} is not a multiple of {multiple} up to {}", self.size, Self::MAX_SIZE),
             ));
         }
         if !matches!(self.channels, 1 | 3) || self.width > Self::MAX_SIZE {
-            return Err(invalid("shape", format!("{self:?}")));
+            return Err(Error::setting("shape", format!("{self:?}")));
         }
         Ok(())
     }
-}
-
-pub(crate) fn invalid(name: &'static str, reason: impl Into<String>) -> fewshot_nn::Error {
-    fewshot_core::Error::Setting { name, reason: reason.into() }.into()
 }
