@@ -16,7 +16,7 @@ use crate::{Error, Result, check};
 
 /// The most frames that are used: so many a class, with a floor.
 const MOST_FRAMES: (usize, usize) = (20, 1000);
-/// One frame in this many is kept from the head, for the novelty threshold.
+/// One frame in this many is kept from the head until the novelty threshold has been fitted on it.
 const NOVELTY_EVERY: usize = 5;
 /// With a larger share of samples outside the model's window, the new camera gets a window of its own.
 const MOST_CLIPPED: f64 = 0.25;
@@ -90,18 +90,16 @@ impl<'a> Adapter<'a> {
             model = model.with_correction(transform.clone());
         }
 
-        let mut novelty_rows: Vec<usize> = (0..frames.len()).collect();
+        let (mut novelty_rows, mut taught_last): (Vec<usize>, _) = ((0..frames.len()).collect(), Vec::new());
         if let Some(seen) = seen {
-            let refit = Refit::new(&model, seen, self.seed, &self.progress)?;
-            let decision = refit.decide()?;
-            if decision.kept.is_none() {
-                let taught: Vec<usize>;
-                (novelty_rows, taught) = novelty_rows.into_iter().partition(|row| row % NOVELTY_EVERY == 0);
-                let trusted = refit.trusted(&taught)?;
-                adaptation.pseudo_labelled = trusted.len();
-                model = model.add_labelled(&frames, &trusted, &self.progress)?;
+            let (decision, trusted) = Refit::run(&model, seen, self.seed, &self.progress)?;
+            (adaptation.refit, adaptation.pseudo_labelled) = (Some(decision), trusted.len());
+            if !trusted.is_empty() {
+                let taught_first: Vec<_>;
+                (taught_last, taught_first) = trusted.into_iter().partition(|(row, _)| row % NOVELTY_EVERY == 0);
+                novelty_rows.retain(|row| row % NOVELTY_EVERY == 0);
+                model = model.add_labelled(&frames, &taught_first, &self.progress)?;
             }
-            adaptation.refit = Some(decision);
         }
         if adaptation.new_window {
             self.check_window(&model, &frames)?;
@@ -109,6 +107,7 @@ impl<'a> Adapter<'a> {
         // Familiar frames may show one class alone, and a threshold fitted on them would make the others unknown.
         if adaptation.correction.kept != Some(Kept::Familiar) {
             model = model.refit_novelty(&Subset::new(&frames, novelty_rows)?, &self.progress)?;
+            model = model.add_labelled(&frames, &taught_last, &self.progress)?;
             model = model.with_description(format!("{}; adapted to a new camera", model.description()));
             adaptation.new_novelty_threshold = true;
         }
@@ -126,7 +125,6 @@ impl<'a> Adapter<'a> {
         Ok(self.choose(&(classifier, embedder), self.source.unwrap_or(&none), &self.frames(target, classifier)?)?.0)
     }
 
-    /// Checks the inputs, and chooses the target's frames.
     /// A window fitted on frames of some states stretches them over the range of all, and the level may be the class.
     fn check_window(&self, model: &Model, frames: &dyn Dataset) -> Result<()> {
         let answers = classify_all(model, frames, &self.progress)?;
@@ -136,6 +134,7 @@ impl<'a> Adapter<'a> {
         }
     }
 
+    /// Checks the inputs, and chooses the target's frames.
     fn frames<'b>(&self, target: &'b dyn Dataset, classifier: &dyn Classifier) -> Result<Subset<'b>> {
         if self.source.is_some() || self.trainer.is_some() {
             check::at_least("the source", "images", self.source.map_or(0, Dataset::len), 1)?;

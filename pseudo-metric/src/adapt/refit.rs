@@ -1,17 +1,20 @@
 //! Self-training: the head learns the new camera from the frames whose class is surest.
 
-use fewshot_core::{Classifier, Model, Progress, Support};
+use fewshot_core::{Classifier, Model, Progress, Support, mix_seed};
 use ndarray::{Array2, Axis, concatenate};
 
 use super::Decision;
 use super::check::{Check, Kept, candidate};
 use super::subject::Seen;
 use crate::linalg::select_rows;
-use crate::stats::{row_argmax, sample, select, sizes, softmax};
+use crate::stats::{row_argmax, sample, select, shuffled, sizes, softmax};
 use crate::{Candidate, PseudoLabels, Ranker, Result};
 
-/// The share of each class's frames that is trusted in each round.
-const TRUSTED: [f64; 4] = [0.5, 0.7, 0.85, 0.9];
+/// The frames that a class may give in each round, as a share of those in a middling class.
+const QUOTAS: [f64; 7] = [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85];
+/// The largest share of a class's frames that is ever trusted.
+const MOST_TRUSTED: f64 = 0.9;
+const FOLDS: usize = 4;
 /// The most training images a class that the rounds use, which keeps them quick.
 const MOST_SOURCE: usize = 50;
 /// How many times as many frames as the rarest class another may add, lest the camera itself come to mean that class.
@@ -22,64 +25,61 @@ const FEWEST_FRAMES: usize = 4;
 /// split one class into many fall short of it.
 const LEAST_AGREEMENT: f64 = 0.55;
 
+/// Rows, each with its class.
+type Labelled = Vec<(usize, usize)>;
+
 /// The corrected frames, and what is known of them.
 pub(super) struct Refit<'a> {
     model: &'a Model,
     features: Array2<f32>,
-    answers: Candidate,
-    labels: PseudoLabels,
     seed: u64,
     progress: &'a Progress,
 }
 
 impl<'a> Refit<'a> {
-    /// Labels the frames afresh, since their classes lie further apart after the correction.
-    pub fn new(model: &'a Model, seen: Seen, seed: u64, progress: &'a Progress) -> Result<Self> {
+    /// Whether to refit and, if so, the rows to learn from, each with its class.
+    pub fn run(model: &'a Model, seen: Seen, seed: u64, progress: &'a Progress) -> Result<(Decision, Labelled)> {
+        // The frames are labelled afresh, since their classes lie further apart after the correction.
         let answers = candidate("corrected", &seen.predictions)?;
         let mut ranker = Ranker::params().seed(seed).fit(seen.features.view())?;
         ranker.add(answers.clone())?;
-        Ok(Self { model, features: seen.features, answers, labels: ranker.pseudo_labels()?, seed, progress })
-    }
-
-    /// Whether to refit, from scoring each half of the frames by a head that trained on the other.
-    pub fn decide(&self) -> Result<Decision> {
-        let (labels, classes) = (self.labels.labels(), self.model.classes());
-        let missing = sizes(labels, classes.len()).iter().position(|&count| count < FEWEST_FRAMES);
-        let chance = 1.0 / classes.len() as f64;
-        let agreement = (self.labels.confusion(&self.answers)?.balanced_accuracy() - chance) / (1.0 - chance);
-        let objections = [
-            self.labels.doubt().cloned().map(Kept::Doubt),
-            missing.map(|class| Kept::ClassMissing(classes[class].clone())),
-            (agreement < LEAST_AGREEMENT).then_some(Kept::LabelsUnsure),
-        ];
-        if let Some(kept) = objections.into_iter().flatten().next() {
-            return Ok(Decision { kept: Some(kept), check: None });
+        let labels = ranker.pseudo_labels()?;
+        if let Some(kept) = objection(&labels, &answers, model.classes())? {
+            return Ok((Decision { kept: Some(kept), check: None }, Vec::new()));
         }
 
-        let rows: Vec<usize> = (0..labels.len()).collect();
-        let (first, second) = rows.split_at(rows.len() / 2);
-        let scores = |trained, scored| self.scores(&self.trusted(trained)?, scored);
-        let scores = concatenate![Axis(0), scores(second, first)?, scores(first, second)?];
-        let refitted = Candidate::new("refitted", softmax(scores).mapv(|probability| probability as f32))?;
-        let check = Check::new(&self.labels, &self.answers, &refitted)?;
+        let this = Self { model, features: seen.features, seed, progress };
+        let scores = this.self_train(labels.labels(), &answers)?;
+        let refitted = Candidate::new("refitted", softmax(scores.clone()).mapv(|probability| probability as f32))?;
+        // Labels that knew only the old answers would count each mistake that is mended against the new ones.
+        ranker.add(refitted.clone())?;
+        let check = Check::new(&ranker.pseudo_labels()?, &answers, &refitted)?;
         let kept = if check.estimated_accuracy.after <= check.estimated_accuracy.before {
             Some(Kept::NoGain)
         } else {
             check.blind_agreement.is_clear_loss().then_some(Kept::BlindLabelsDisagree)
         };
-        Ok(Decision { kept, check: Some(check) })
+        let trusted = if kept.is_none() { surest(&row_argmax(scores.view()), &scores, f64::INFINITY) } else { Vec::new() };
+        Ok((Decision { kept, check: Some(check) }, trusted))
     }
 
-    /// Those of these rows that are trusted after the last round, each with its class.
-    pub fn trusted(&self, rows: &[usize]) -> Result<Vec<(usize, usize)>> {
-        let probabilities = select_rows(self.answers.probabilities(), rows).mapv(f64::from);
-        let mut trusted = surest(rows, &select(self.labels.labels(), rows), &probabilities, TRUSTED[0]);
-        for (round, &share) in TRUSTED.iter().enumerate().skip(1) {
-            self.progress.report("refitting", round, TRUSTED.len())?;
-            let scores = self.scores(&trusted, rows)?;
-            trusted = surest(rows, &row_argmax(scores.view()), &scores, share);
+    /// Each frame's scores after the last round. They always come from a head that did not learn that frame, which
+    /// would only repeat its label.
+    fn self_train(&self, labels: &[usize], answers: &Candidate) -> Result<Array2<f64>> {
+        let (mut labels, mut scores) = (labels.to_vec(), answers.probabilities().mapv(f64::from));
+        for (round, &quota) in QUOTAS.iter().enumerate() {
+            self.progress.report("refitting", round, QUOTAS.len())?;
+            let trusted = surest(&labels, &scores, quota);
+            let order = shuffled(labels.len(), mix_seed(self.seed, round as u64));
+            for fold in order.chunks(order.len().div_ceil(FOLDS)) {
+                let others: Labelled = trusted.iter().copied().filter(|(row, _)| !fold.contains(row)).collect();
+                for (&row, found) in fold.iter().zip(self.scores(&others, fold)?.outer_iter()) {
+                    scores.row_mut(row).assign(&found);
+                }
+            }
+            labels = row_argmax(scores.view());
         }
-        Ok(trusted)
+        Ok(scores)
     }
 
     /// The scores of some rows under a head fitted on the training images and the trusted frames.
@@ -99,17 +99,34 @@ impl<'a> Refit<'a> {
     }
 }
 
-/// The share of each class's rows whose label leads the other classes by most.
-fn surest(rows: &[usize], labels: &[usize], scores: &Array2<f64>, share: f64) -> Vec<(usize, usize)> {
-    let lead = |at: usize| {
-        let rivals = scores.row(at).into_iter().enumerate().filter(|&(class, _)| class != labels[at]);
-        scores[[at, labels[at]]] - rivals.fold(f64::MIN, |best, (_, &score)| best.max(score))
+/// Why these labels should not teach the head, if there is a reason.
+fn objection(labels: &PseudoLabels, answers: &Candidate, classes: &[String]) -> Result<Option<Kept>> {
+    let missing = sizes(labels.labels(), classes.len()).iter().position(|&count| count < FEWEST_FRAMES);
+    let chance = 1.0 / classes.len() as f64;
+    let agreement = (labels.confusion(answers)?.balanced_accuracy() - chance) / (1.0 - chance);
+    let objections = [
+        labels.doubt().cloned().map(Kept::Doubt),
+        missing.map(|class| Kept::ClassMissing(classes[class].clone())),
+        (agreement < LEAST_AGREEMENT).then_some(Kept::LabelsUnsure),
+    ];
+    Ok(objections.into_iter().flatten().next())
+}
+
+/// The rows of each class whose label leads the other classes by most: `quota` times as many as a middling class has.
+///
+/// A class that has swallowed part of another so gives only its own core, and the other can win that part back.
+fn surest(labels: &[usize], scores: &Array2<f64>, quota: f64) -> Labelled {
+    let lead = |row: usize| {
+        let rivals = scores.row(row).into_iter().enumerate().filter(|&(class, _)| class != labels[row]);
+        scores[[row, labels[row]]] - rivals.fold(f64::MIN, |best, (_, &score)| best.max(score))
     };
-    let leads: Vec<f64> = (0..rows.len()).map(lead).collect();
-    let mut order: Vec<usize> = (0..rows.len()).collect();
+    let leads: Vec<f64> = (0..labels.len()).map(lead).collect();
+    let mut order: Vec<usize> = (0..labels.len()).collect();
     order.sort_by(|&a, &b| labels[a].cmp(&labels[b]).then(leads[b].total_cmp(&leads[a])));
     let classes = order.chunk_by(|&a, &b| labels[a] == labels[b]);
-    let most = MOST_IMBALANCE * classes.clone().map(<[_]>::len).min().unwrap_or(0).max(FEWEST_FRAMES);
-    let kept = classes.flat_map(|class| &class[..((class.len() as f64 * share).ceil() as usize).min(most)]);
-    kept.map(|&at| (rows[at], labels[at])).collect()
+    let mut counts: Vec<usize> = classes.clone().map(<[_]>::len).collect();
+    counts.sort_unstable();
+    let most = (quota * counts[counts.len() / 2] as f64).min((MOST_IMBALANCE * counts[0].max(FEWEST_FRAMES)) as f64);
+    let kept = classes.flat_map(|class| &class[..most.min(MOST_TRUSTED * class.len() as f64).ceil() as usize]);
+    kept.map(|&row| (row, labels[row])).collect()
 }
