@@ -62,7 +62,8 @@ pub fn all() -> Vec<Work> {
         (Architecture::InceptionV3, 299),
         (Architecture::Dinov2Small, 224),
     ] {
-        rows.extend([1, 16].map(|batch| embedding(architecture, side, batch)));
+        rows.extend([1, 16].map(|batch| embedding(architecture, side, batch, false)));
+        rows.extend([1, 16].map(|batch| embedding(architecture, side, batch, true)));
     }
     rows.push(Work::new("frame 1280x1024 jpeg to class, vgg16 84px".into(), 1, || {
         let frames = Memory::new((0..12).map(|index| (noise(160, 128, 3, index), format!("{}", index % 6))));
@@ -98,9 +99,9 @@ pub fn network(architecture: Architecture, channels: usize) -> Network {
     network.unwrap().up_to(last).unwrap()
 }
 
-fn embedding(architecture: Architecture, side: usize, batch: usize) -> Work {
-    Work::new(format!("embed {architecture} {side}px batch {batch}"), batch, move || {
-        let network = network(architecture, 3);
+fn embedding(architecture: Architecture, side: usize, batch: usize, int8: bool) -> Work {
+    Work::new(format!("embed {architecture} {side}px batch {batch}{}", if int8 { " int8" } else { "" }), batch, move || {
+        let network = network(architecture, 3).int8(int8);
         let images: Vec<_> = (0..batch).map(|seed| noise(side, side, 3, seed as u64)).collect();
         let last = [network.layers().pop().unwrap()];
         Box::new(move || network.feature_maps(&images, &last).unwrap())

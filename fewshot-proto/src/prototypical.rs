@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fewshot_core::sample::Episodes;
 use fewshot_core::{Dataset, Head, Model, Prototypes};
 use fewshot_nn::candle_core::{D, DType, Tensor};
+use fewshot_nn::ops::linear;
 use fewshot_nn::{Encoder, Objective, Result, Score, Training};
 
 /// Trains an [`Encoder`] so that images lie near the mean of their class, and classifies by the nearest mean.
@@ -115,9 +116,9 @@ impl Objective for Episodic {
         let (members, truth) = (one_hot(&episode.support)?.t()?, one_hot(&episode.queries)?);
 
         let shares = members.broadcast_div(&members.sum_keepdim(1)?)?;
-        let prototypes = fewshot_nn::ops::linear(&shares, &features.narrow(0, 0, support.len())?)?;
+        let prototypes = linear(&shares, &features.narrow(0, 0, support.len())?)?;
         let queries = features.narrow(0, support.len(), queries.len())?;
-        let squared = queries.unsqueeze(1)?.broadcast_sub(&prototypes)?.sqr()?.sum(2)?;
+        let squared = squared_distances(&queries, &prototypes)?;
         let logits = match self.loss {
             PrototypeLoss::UnitLength => (squared * -SHARPNESS)?,
             PrototypeLoss::Squared => squared.neg()?,
@@ -142,6 +143,14 @@ impl Objective for Episodic {
     fn unit_length(&self) -> bool {
         self.loss == PrototypeLoss::UnitLength
     }
+}
+
+/// From each row of `a` to each row of `b`, by one matrix product. Centring keeps its terms from cancelling.
+fn squared_distances(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let centre = b.detach().mean_keepdim(0)?;
+    let (a, b) = (a.broadcast_sub(&centre)?, b.broadcast_sub(&centre)?.t()?);
+    let lengths = a.sqr()?.sum_keepdim(1)?.broadcast_add(&b.sqr()?.sum_keepdim(0)?)?;
+    Ok((lengths - (linear(&a, &b)? * 2.0)?)?.relu()?)
 }
 
 /// `log(1 − p)` as the log of the other classes' sum, which stays finite when `p` rounds to 1.

@@ -1,7 +1,7 @@
 //! The network that translates.
 
 use fewshot_nn::candle_core::Tensor;
-use fewshot_nn::ops::{Block, Norm, Window, conv_transposed};
+use fewshot_nn::ops::{Block, Norm, Window, add, conv_transposed};
 use fewshot_nn::{Result, Weight};
 use serde::{Deserialize, Serialize};
 
@@ -107,7 +107,7 @@ impl Generator {
         };
         let mut map = through(Tensor::cat(&[images.contiguous()?, labels.contiguous()?], 3)?, &self.down)?;
         for pair in &self.residual {
-            map = (through(map.clone(), pair)? + map)?;
+            map = add(&through(map.clone(), pair)?, &map)?;
         }
         // At stride 1 this is a convolution with its kernel turned round, and far quicker onto so few channels.
         let change = conv_transposed(&through(map, &self.up)?, &values(&self.last, learning), Window::new(1, 3))?;

@@ -17,7 +17,8 @@ use crate::critic::Critic;
 use crate::generator::{Generator, Shape};
 use crate::settings::{FixedPointGan, Plan};
 use crate::translator::signed;
-use crate::{Translator, losses};
+use crate::losses::{of_critic, of_generator};
+use crate::{Translator};
 
 const IMAGES_PER_DOMAIN: usize = 4;
 const BETAS: [f64; 2] = [0.5, 0.999];
@@ -123,22 +124,32 @@ impl Run {
         let mix = Tensor::from_iter(domains().map(|_| rng.random::<f32>()), &self.device)?;
         let domains = Tensor::eye(2, DType::F32, &self.device)?.repeat((IMAGES_PER_DOMAIN, 1))?;
 
-        let descend = |adam: &Adam, loss: Tensor, adam_steps| match loss.to_scalar::<f32>()? {
-            value if value.is_finite() => adam.step(&loss.backward()?, learning_rate, adam_steps),
-            loss => Err(Error::Diverged {
-                loss,
-                epoch: steps_taken / interval + 1,
-                step: steps_taken % interval + 1,
-                learning_rate,
-            }),
+        // No image's loss depends on another's, and the maps are too small for one pass to keep two cores busy.
+        let descend = |adam: &Adam, loss: &(dyn Fn([Tensor; 3]) -> Result<Tensor> + Sync), adam_steps| {
+            let of_half = |half: usize| {
+                let [real, domains, mix] =
+                    [&real, &domains, &mix].map(|all| all.narrow(0, half * IMAGES_PER_DOMAIN, IMAGES_PER_DOMAIN));
+                let loss = (loss([real?, domains?, mix?])? / 2.0)?;
+                match loss.to_scalar::<f32>()? {
+                    value if value.is_finite() => Ok(loss.backward()?),
+                    loss => Err(Error::Diverged {
+                        loss,
+                        epoch: steps_taken / interval + 1,
+                        step: steps_taken % interval + 1,
+                        learning_rate,
+                    }),
+                }
+            };
+            let (first, second) = rayon::join(|| of_half(0), || of_half(1));
+            let mut gradients = first?;
+            gradients.extend(second?)?;
+            adam.step(&gradients, learning_rate, adam_steps)
         };
-        descend(&self.adams[1], losses::of_critic(&self.generator, &self.critic, &real, &domains, &mix)?, steps_taken)?;
+        let Self { generator, critic, adams, .. } = self;
+        descend(&adams[1], &|[real, domains, mix]| of_critic(generator, critic, &real, &domains, &mix), steps_taken)?;
         if (steps_taken + 1).is_multiple_of(critic_steps) {
-            descend(
-                &self.adams[0],
-                losses::of_generator(&self.generator, &self.critic, &real, &domains)?,
-                steps_taken / critic_steps,
-            )?;
+            let loss = |[real, domains, _]: [Tensor; 3]| of_generator(generator, critic, &real, &domains);
+            descend(&adams[0], &loss, steps_taken / critic_steps)?;
         }
         Ok(())
     }

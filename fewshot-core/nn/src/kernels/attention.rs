@@ -24,18 +24,18 @@ pub(crate) fn layer_norm(input: &[f32], scale: &[f32], shift: &[f32], epsilon: f
     output
 }
 
-/// `softmax(q · kᵀ) · v` for each head, from `[batch, tokens, heads · depth]` to `[batch, heads, tokens, depth]`.
-pub(crate) fn attention([queries, keys, values]: [&[f32]; 3], tokens: usize, heads: usize, depth: usize) -> Vec<f32> {
+/// `softmax(q · kᵀ) · v` for each head, from `[batch, tokens, heads · depth]` to `[batch, heads, asked, depth]`.
+pub(crate) fn attention([queries, keys, values]: [&[f32]; 3], [asked, tokens]: [usize; 2], heads: usize, depth: usize) -> Vec<f32> {
     const QUERIES: usize = 66;
     let (width, mut output) = (heads * depth, buffer::zeros(queries.len()));
-    output.par_chunks_mut(tokens * depth).enumerate().for_each(|(index, output)| {
-        let start = index / heads * tokens * width + index % heads * depth;
+    output.par_chunks_mut(asked * depth).enumerate().for_each(|(index, output)| {
+        let [start, first_query] = [tokens, asked].map(|rows| index / heads * rows * width + index % heads * depth);
         let keys = pack(matrix(&keys[start..], tokens, depth, width).transposed());
         let values = pack(matrix(&values[start..], tokens, depth, width));
         for (piece, output) in output.chunks_mut(QUERIES * depth).enumerate() {
             let rows = output.len() / depth;
             let mut scores = Scratch::new(rows * tokens);
-            multiply(&mut scores, matrix(&queries[start + piece * QUERIES * width..], rows, depth, width), &keys);
+            multiply(&mut scores, matrix(&queries[first_query + piece * QUERIES * width..], rows, depth, width), &keys);
             for row in scores.chunks_mut(tokens) {
                 Softmax::new_mut(row).dispatch();
             }

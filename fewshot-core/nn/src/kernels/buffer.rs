@@ -1,13 +1,18 @@
 //! Memory for results and for working space.
 
+use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 
 /// Floats in a cache line.
 pub(super) const LINE: usize = 16;
 
 /// A zeroed buffer for a result.
 pub(crate) fn zeros(len: usize) -> Vec<f32> {
+    // glibc gives freed memory back to the system, to be faulted in again for the next layer, until it has once seen a
+    // large block freed. From then on it keeps up to twice that much. The block is never touched.
+    static KEEP_FREED_MEMORY: Once = Once::new();
+    KEEP_FREED_MEMORY.call_once(|| drop(black_box(Vec::<u8>::with_capacity(31 << 20))));
     let mut buffer = vec![0.0; len];
     ask_for_huge_pages(&mut buffer);
     buffer

@@ -4,23 +4,36 @@
 
 use super::finish::Finish;
 use super::geometry::Geometry;
-use super::matmul::{Packed, matrix, pack};
+use super::matmul::{Packed, bytes_saturate, matrix, multiply, pack};
 use super::winograd::{self, Tile};
-use super::{buffer, patches};
+use super::{buffer, int8, patches, pool};
+
+/// What it costs, in multiply-adds, to bring one prepared weight to the processor.
+const READING_COST: usize = 12;
 
 /// How a convolution is turned into matrix products.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Algorithm {
     Patches,
     Winograd(Tile),
+    /// Patches in 8 bits, for inference.
+    Int8,
 }
 
 impl Algorithm {
     /// The quickest for weights that are prepared once and then only read.
-    pub fn for_inference(geometry: &Geometry) -> Self {
+    pub fn for_inference(geometry: &Geometry, allow_int8: bool) -> Self {
         // Each choice keeps its own copy of the weights, so there is one for single frames and one for batches.
         let batch = if geometry.batch < 4 { 1 } else { 8 };
-        Self::cheapest(&Geometry { batch, ..*geometry }, &Tile::ALL, 12)
+        // Whether a layer is rounded must not depend on the batch, or an answer would.
+        if allow_int8 && int8::suits(geometry) && Self::gains_by_int8(&Geometry { batch: 1, ..*geometry }) {
+            return Self::Int8;
+        }
+        Self::cheapest(&Geometry { batch, ..*geometry }, &Tile::ALL, READING_COST)
+    }
+
+    fn gains_by_int8(g: &Geometry) -> bool {
+        Self::Int8.cost(g, READING_COST) < Self::cheapest(g, &Tile::ALL, READING_COST).cost(g, READING_COST)
     }
 
     /// The quickest for weights that are prepared anew each time.
@@ -29,21 +42,26 @@ impl Algorithm {
         Self::cheapest(geometry, &Tile::ALL[..3], 60)
     }
 
-    /// Costs are in multiply-adds; `weight_cost` is that of bringing one prepared weight to the processor.
     fn cheapest(geometry: &Geometry, tiles: &[Tile], weight_cost: usize) -> Self {
+        let tiles = if winograd::suits(geometry) { tiles } else { &[] };
+        let all = tiles.iter().map(|&tile| Self::Winograd(tile)).chain([Self::Patches]);
+        all.min_by_key(|algorithm| algorithm.cost(geometry, weight_cost)).unwrap_or(Self::Patches)
+    }
+
+    /// In multiply-adds of floats; `weight_cost` is that of each prepared weight.
+    fn cost(self, g: &Geometry, weight_cost: usize) -> usize {
         const TRANSFORM_COST: usize = 20;
-        let Geometry { batch, output, in_channels, out_channels, .. } = *geometry;
-        let weights = in_channels * out_channels;
-        let cost = |algorithm: &Self| match algorithm {
-            Self::Patches => 9 * weights * (geometry.output_pixels() + weight_cost),
+        let Geometry { batch, output, in_channels, out_channels, .. } = *g;
+        let (weights, patch_weights) = (in_channels * out_channels, g.patch_len() * out_channels);
+        match self {
+            Self::Patches => patch_weights * (g.output_pixels() + weight_cost),
             Self::Winograd(tile) => {
                 let tiles = batch * output[0].div_ceil(tile.side()) * output[1].div_ceil(tile.side());
                 let per_tile = weights + TRANSFORM_COST * (in_channels + out_channels);
                 tile.positions() * (tiles * per_tile + weight_cost * weights)
             }
-        };
-        let tiles = if winograd::suits(geometry) { tiles } else { &[] };
-        tiles.iter().map(|&tile| Self::Winograd(tile)).chain([Self::Patches]).min_by_key(cost).unwrap_or(Self::Patches)
+            Self::Int8 => patch_weights * (g.output_pixels() * if bytes_saturate() { 2 } else { 1 } + weight_cost) / 4,
+        }
     }
 }
 
@@ -51,6 +69,7 @@ impl Algorithm {
 pub(crate) enum Filter {
     Patches(Packed),
     Winograd(Tile, Vec<Packed>),
+    Int8(int8::Weights),
 }
 
 impl Filter {
@@ -59,23 +78,29 @@ impl Filter {
         match algorithm {
             Algorithm::Patches => Self::Patches(pack(matrix(weights, geometry.patch_len(), outputs, outputs))),
             Algorithm::Winograd(tile) => Self::Winograd(tile, winograd::prepare(tile, geometry, weights)),
+            Algorithm::Int8 => Self::Int8(int8::Weights::new(geometry, weights)),
         }
     }
 
-    pub fn convolve(&self, geometry: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
-        let mut output = buffer::zeros(geometry.output_pixels() * geometry.out_channels);
+    pub fn convolve(&self, g: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
+        let pools = finish.is_some_and(|finish| finish.pool);
+        let fused = pools && !matches!(self, Self::Winograd(..));
+        let mut output = buffer::zeros(if fused { g.halving() } else { *g }.output_pixels() * g.out_channels);
         match self {
-            Self::Patches(weights) => patches::convolve(geometry, input, weights, finish, &mut output),
-            Self::Winograd(tile, weights) => winograd::convolve(*tile, geometry, input, weights, finish, &mut output),
+            Self::Patches(weights) => patches::convolve(g, input, finish, &mut output, |_, patches, output| {
+                multiply(output, matrix(patches, patches.len() / g.patch_len(), g.patch_len(), g.patch_len()), weights);
+            }),
+            Self::Winograd(tile, weights) => winograd::convolve(*tile, g, input, weights, finish, &mut output),
+            Self::Int8(weights) => weights.convolve(g, input, finish, &mut output),
         }
-        output
+        if pools && !fused { pool::max(&g.halving(), &output) } else { output }
     }
 }
 
 /// The gradient of the input, which is also the transposed convolution of `gradient`.
 pub(crate) fn input_gradient(algorithm: Algorithm, geometry: &Geometry, weights: &[f32], gradient: &[f32]) -> Vec<f32> {
     match algorithm {
-        Algorithm::Patches => patches::input_gradient(geometry, weights, gradient),
+        Algorithm::Patches | Algorithm::Int8 => patches::input_gradient(geometry, weights, gradient),
         Algorithm::Winograd(_) => {
             let (geometry, weights) = winograd::reversed(geometry, weights);
             Filter::new(algorithm, &geometry, &weights).convolve(&geometry, gradient, None)
@@ -85,7 +110,7 @@ pub(crate) fn input_gradient(algorithm: Algorithm, geometry: &Geometry, weights:
 
 pub(crate) fn weight_gradient(algorithm: Algorithm, geometry: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
     match algorithm {
-        Algorithm::Patches => patches::weight_gradient(geometry, input, gradient),
+        Algorithm::Patches | Algorithm::Int8 => patches::weight_gradient(geometry, input, gradient),
         Algorithm::Winograd(tile) => winograd::weight_gradient(tile, geometry, input, gradient),
     }
 }
@@ -121,11 +146,15 @@ mod tests {
         [output, of_input, of_weights]
     }
 
-    fn check(algorithm: Algorithm, mut g: Geometry) {
+    /// The geometry with sizes that fit, and an input, weights and a gradient for it.
+    fn case(mut g: Geometry) -> (Geometry, [Vec<f32>; 3]) {
         g.input = [0, 1].map(|axis| g.input[axis].max(g.kernel[axis]));
         g.output = [0, 1].map(|axis| (g.input[axis] + 2 * g.padding[axis] - g.kernel[axis]) / g.stride + 1);
-        let [input, weights, gradient] = [(g.input_shape(), 1), (g.weight_shape(), 2), (g.output_shape(), 3)]
-            .map(|(shape, seed)| noise(&shape, seed));
+        (g, [noise(&g.input_shape(), 1), noise(&[g.patch_len(), g.out_channels], 2), noise(&g.output_shape(), 3)])
+    }
+
+    fn check(algorithm: Algorithm, g: Geometry) {
+        let (g, [input, weights, gradient]) = case(g);
         let [output, of_input, of_weights] = naive(&g, &input, &weights, &gradient);
         assert_close(&Filter::new(algorithm, &g, &weights).convolve(&g, &input, None), &output, 2e-5);
         assert_close(&input_gradient(algorithm, &g, &weights, &gradient), &of_input, 2e-5);
@@ -143,6 +172,24 @@ mod tests {
             let padding = [0, 1].map(|axis| padding[axis].min(kernel[axis] - 1));
             let output = [0, 0];
             check(Algorithm::Patches, Geometry { batch, input, output, kernel, padding, stride, in_channels, out_channels });
+        }
+
+        #[test]
+        fn int8_stays_near_the_naive_kernel_whatever_else_is_in_the_batch(
+            input in [3..24usize, 3..24], side in 1..4usize, stride in 1..3usize, quads in 1..40usize, out_channels in 1..40usize,
+        ) {
+            let (kernel, padding, in_channels) = ([side; 2], [side / 2; 2], 4 * quads);
+            let (g, [mut input, weights, gradient]) =
+                case(Geometry { batch: 2, input, output: [0, 0], kernel, padding, stride, in_channels, out_channels });
+            if !g.is_pointwise() {
+                input.iter_mut().for_each(|value| *value = value.max(0.0));
+            }
+            input[..g.image_len()].iter_mut().for_each(|value| *value *= 1000.0);
+            let found = Filter::new(Algorithm::Int8, &g, &weights).convolve(&g, &input, None);
+            let [expected, ..] = naive(&g, &input, &weights, &gradient);
+            for (found, expected) in found.chunks(found.len() / 2).zip(expected.chunks(found.len() / 2)) {
+                assert_close(found, expected, 0.05);
+            }
         }
 
         #[test]

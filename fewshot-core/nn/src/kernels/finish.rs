@@ -29,6 +29,8 @@ pub(crate) struct Finish<'a> {
     pub shift: &'a [f32],
     pub residual: Option<&'a [f32]>,
     pub activation: Activation,
+    /// Whether 2×2 max pooling follows, which is left to the convolution.
+    pub pool: bool,
 }
 
 impl Finish<'_> {

@@ -24,10 +24,6 @@ impl Geometry {
         [self.batch, self.output[0], self.output[1], self.out_channels]
     }
 
-    pub fn weight_shape(&self) -> [usize; 4] {
-        [self.kernel[0], self.kernel[1], self.in_channels, self.out_channels]
-    }
-
     /// The numbers in one input image.
     pub fn image_len(&self) -> usize {
         self.input[0] * self.input[1] * self.in_channels
@@ -41,6 +37,17 @@ impl Geometry {
     /// The inputs under the window.
     pub fn patch_len(&self) -> usize {
         self.kernel[0] * self.kernel[1] * self.in_channels
+    }
+
+    /// Whether each patch is one pixel, and each pixel a patch.
+    pub fn is_pointwise(&self) -> bool {
+        self.kernel == [1, 1] && self.stride == 1
+    }
+
+    /// The 2×2 pooling of the output, which drops the last row or column of an odd size.
+    pub fn halving(&self) -> Self {
+        let (input, output, in_channels) = (self.output, self.output.map(|side| side / 2), self.out_channels);
+        Self { input, output, kernel: [2, 2], padding: [0, 0], stride: 2, in_channels, ..*self }
     }
 
     /// Along an axis, the inputs under the window at an output position.

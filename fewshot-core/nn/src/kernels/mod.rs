@@ -8,6 +8,7 @@ pub(crate) mod buffer;
 pub(crate) mod conv;
 pub(crate) mod finish;
 pub(crate) mod geometry;
+mod int8;
 mod matmul;
 pub(crate) mod norm;
 mod patches;
@@ -30,6 +31,14 @@ pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
         }
     }
     Work(work).dispatch()
+}
+
+/// `sums += terms`
+pub(crate) fn accumulate(sums: &mut [f32], terms: &[f32]) {
+    vectorised(
+        #[inline(always)]
+        || sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term),
+    );
 }
 
 /// The transposes of equally large matrices with this many `columns`, one after another.
@@ -63,7 +72,7 @@ fn sum_over(pieces: usize, len: usize, add: impl Fn(usize, &mut [f32]) + Sync) -
         })
         .collect();
     let merge = |mut total: Vec<f32>, sum: Vec<f32>| {
-        total.iter_mut().zip(sum).for_each(|(total, term)| *total += term);
+        accumulate(&mut total, &sum);
         total
     };
     sums.into_iter().reduce(merge).unwrap_or_else(|| vec![0.0; len])

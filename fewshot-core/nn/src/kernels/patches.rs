@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::buffer::{self, Scratch};
 use super::finish::Finish;
 use super::geometry::Geometry;
-use super::matmul::{Matrix, Packed, add_transposed_product, matrix, multiply, pack};
-use super::{sum_over, transpose, vectorised};
+use super::matmul::{add_transposed_product, matrix, multiply, pack};
+use super::{pool, sum_over, transpose, vectorised};
 
 /// Patches in one product: a multiple of the kernels' six rows that stays in the cache.
 const ROWS: usize = 132;
@@ -16,17 +16,33 @@ const ROWS: usize = 132;
 /// Runs move in whole groups of this many numbers, since a first layer's are too short for anything cleverer.
 const GROUP: usize = 8;
 
-pub(super) fn convolve(g: &Geometry, input: &[f32], weights: &Packed, finish: Option<&Finish>, output: &mut [f32]) {
-    // Equal pieces, an even number of them, so that a small layer still loads two cores alike.
+/// `product(first, patches, output)` multiplies the patches of some output pixels by the weights.
+///
+/// With pooling in `finish`, `output` is the pooled map, and the whole one never leaves the cache.
+pub(super) fn convolve(
+    g: &Geometry,
+    input: &[f32],
+    finish: Option<&Finish>,
+    output: &mut [f32],
+    product: impl Fn(usize, &[f32], &mut [f32]) + Sync,
+) {
     let (pixels, patches) = (g.output_pixels(), Patches::new(g, input));
+    let fill = |first: usize, output: &mut [f32]| {
+        patches.with(first, output.len() / g.out_channels, |patches| product(first, patches, output));
+        finish.inspect(|finish| finish.apply(first * g.out_channels, output));
+    };
+    if finish.is_some_and(|finish| finish.pool) {
+        let (halving, [height, width]) = (g.halving(), g.output);
+        return output.par_chunks_mut(width / 2 * g.out_channels).enumerate().for_each(|(line, output)| {
+            let mut pair = Scratch::new(2 * width * g.out_channels);
+            fill((line / (height / 2) * height + line % (height / 2) * 2) * width, &mut pair);
+            pool::max_of_line(&halving, &pair, 0, output);
+        });
+    }
+    // Equal pieces, an even number of them, so that a small layer still loads two cores alike.
     let pieces = if pixels <= ROWS / 2 { 1 } else { pixels.div_ceil(ROWS).next_multiple_of(2) };
     let rows = pixels.div_ceil(pieces).next_multiple_of(6);
-    output.par_chunks_mut(rows * g.out_channels).enumerate().for_each(|(piece, output)| {
-        patches.with(piece * rows, output.len() / g.out_channels, |patches| multiply(output, patches, weights));
-        if let Some(finish) = finish {
-            finish.apply(piece * rows * g.out_channels, output);
-        }
-    });
+    output.par_chunks_mut(rows * g.out_channels).enumerate().for_each(|(piece, output)| fill(piece * rows, output));
 }
 
 pub(super) fn weight_gradient(g: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
@@ -36,9 +52,9 @@ pub(super) fn weight_gradient(g: &Geometry, input: &[f32], gradient: &[f32]) -> 
     let sum = sum_over(pixels.div_ceil(rows), g.patch_len() * outputs, |piece, sum| {
         let (first, count) = (piece * rows, rows.min(pixels - piece * rows));
         let gradient = matrix(&gradient[first * outputs..], count, outputs, outputs);
-        patches.with(first, count, |patches| match swapped {
-            true => add_transposed_product(sum, gradient, patches),
-            false => add_transposed_product(sum, patches, gradient),
+        patches.with(first, count, |patches| match matrix(patches, count, g.patch_len(), g.patch_len()) {
+            patches if swapped => add_transposed_product(sum, gradient, patches),
+            patches => add_transposed_product(sum, patches, gradient),
         });
     });
     if swapped { transpose(&[&sum], g.patch_len()) } else { sum }
@@ -65,16 +81,16 @@ pub(super) fn input_gradient(g: &Geometry, weights: &[f32], gradient: &[f32]) ->
             let mut patches = Scratch::new(count * patch);
             multiply(&mut patches, matrix(gradient, count, outputs, outputs), &weights);
             let (sums, patches) = (&mut *sums, &*patches);
-            frame.for_each_group(
+            frame.for_each_run(
                 piece * ROWS,
                 count,
                 run,
                 #[inline(always)]
-                move |in_frames, in_patches| {
-                    let (sums, terms) =
-                        (&mut sums[in_frames..in_frames + GROUP], &patches[in_patches..in_patches + GROUP]);
-                    let total: [f32; GROUP] = std::array::from_fn(|lane| sums[lane] + terms[lane]);
-                    sums.copy_from_slice(&total);
+                move |in_frames, in_patches, len| {
+                    let (sums, terms) = (&mut sums[in_frames..in_frames + len], &patches[in_patches..in_patches + len]);
+                    for (sums, terms) in sums.as_chunks_mut::<GROUP>().0.iter_mut().zip(terms.as_chunks::<GROUP>().0) {
+                        *sums = std::array::from_fn(|lane| sums[lane] + terms[lane]);
+                    }
                 },
             );
         }
@@ -112,28 +128,34 @@ impl Frame {
         line / height * self.len() + (line % height + padding[0]) * self.row_len() + padding[1] * in_channels
     }
 
-    /// Calls `visit(offset in the frames, offset in the patches)` for each group of the patches of `count` output pixels
-    /// from `first` on, in order. A patch's runs start `run_stride` apart.
+    /// Calls `visit(offset in the frames, offset in the patches, grouped length)` for each run of the patches of `count`
+    /// output pixels from `first` on, in order. A patch's runs start `run_stride` apart.
     #[inline(always)]
-    fn for_each_group(self, first: usize, count: usize, run_stride: usize, visit: impl FnMut(usize, usize)) {
-        vectorised(
+    fn for_each_run(self, first: usize, count: usize, run_stride: usize, mut visit: impl FnMut(usize, usize, usize)) {
+        let mut walk = {
             #[inline(always)]
-            move || {
-                let (Self(g), mut visit) = (self, visit);
-                let (row_len, groups, step) = (self.row_len(), self.grouped_run() / GROUP, g.stride * g.in_channels);
-                let mut in_patches = 0;
+            move |len: usize| {
+                let (Self(g), row_len, mut in_patches) = (self, self.row_len(), 0);
                 for line in first / g.output[1]..(first + count).div_ceil(g.output[1]) {
                     let top = line / g.output[0] * self.len() + line % g.output[0] * g.stride * row_len;
                     let start = line * g.output[1];
                     for x in first.saturating_sub(start)..g.output[1].min(first + count - start) {
                         for row in 0..g.kernel[0] {
-                            let in_frames = top + row * row_len + x * step;
-                            visit(in_frames, in_patches);
-                            (1..groups).for_each(|group| visit(in_frames + group * GROUP, in_patches + group * GROUP));
+                            visit(top + row * row_len + x * g.stride * g.in_channels, in_patches, len);
                             in_patches += run_stride;
                         }
                     }
                 }
+            }
+        };
+        // A first layer's runs are so short that a loop over them would cost more than their numbers.
+        vectorised(
+            #[inline(always)]
+            move || match self.grouped_run() / GROUP {
+                1 => walk(GROUP),
+                2 => walk(2 * GROUP),
+                3 => walk(3 * GROUP),
+                groups => walk(groups * GROUP),
             },
         );
     }
@@ -151,7 +173,7 @@ enum Patches<'a> {
 
 impl<'a> Patches<'a> {
     fn new(g: &Geometry, input: &'a [f32]) -> Self {
-        if g.kernel == [1, 1] && g.stride == 1 {
+        if g.is_pointwise() {
             return Self::Pixels { input, channels: g.in_channels };
         }
         let frame = Frame(*g);
@@ -170,22 +192,22 @@ impl<'a> Patches<'a> {
     }
 
     /// Gives `work` the patches of `count` output pixels from `first` on.
-    fn with(&self, first: usize, count: usize, work: impl FnOnce(Matrix<f32>)) {
+    fn with(&self, first: usize, count: usize, work: impl FnOnce(&[f32])) {
         match self {
-            &Self::Pixels { input, channels } => work(matrix(&input[first * channels..], count, channels, channels)),
+            &Self::Pixels { input, channels } => work(&input[first * channels..][..count * channels]),
             Self::Framed(frame, frames) => {
                 let patch = frame.0.patch_len();
                 let mut scratch = Scratch::new(count * patch + GROUP);
                 let (patches, frames) = (&mut *scratch, &**frames);
                 // What a run's last group copies too much, the next run overwrites.
-                frame.for_each_group(
+                frame.for_each_run(
                     first,
                     count,
                     frame.run(),
                     #[inline(always)]
-                    move |from, to| patches[to..to + GROUP].copy_from_slice(&frames[from..from + GROUP]),
+                    move |from, to, len| patches[to..to + len].copy_from_slice(&frames[from..from + len]),
                 );
-                work(matrix(&scratch, count, patch, patch));
+                work(&scratch[..count * patch]);
             }
         }
     }

@@ -2,49 +2,72 @@
 
 use rayon::prelude::*;
 
+use super::buffer::{self, Scratch};
 use super::geometry::Geometry;
-use super::{buffer, vectorised};
+use super::vectorised;
 
 pub(crate) fn max(g: &Geometry, input: &[f32]) -> Vec<f32> {
-    fold(g, input, f32::NEG_INFINITY, |best, value| {
+    by_lines(g, input, max_of_line)
+}
+
+/// Row `y` of an image's output.
+pub(super) fn max_of_line(g: &Geometry, image: &[f32], y: usize, output: &mut [f32]) {
+    fold(g, image, y, output, |best, value| {
         // A NaN must come through, and by its bits it does so without a masked store.
         let larger = if value > best { value } else { best };
         f32::from_bits(larger.to_bits() | u32::from(value.is_nan()).wrapping_neg())
-    })
+    });
 }
 
 /// Padding counts as zeros, as in PyTorch.
 pub(crate) fn mean(g: &Geometry, input: &[f32]) -> Vec<f32> {
     let share = 1.0 / (g.kernel[0] * g.kernel[1]) as f32;
-    fold(g, input, 0.0, move |sum, value| sum + share * value)
+    by_lines(g, input, |g, image, y, output| {
+        fold(g, image, y, output, |sum, value| sum + value);
+        output.iter_mut().for_each(|sum| *sum *= share);
+    })
 }
 
-fn fold(g: &Geometry, input: &[f32], start: f32, step: impl Fn(f32, f32) -> f32 + Sync + Copy) -> Vec<f32> {
-    let channels = g.in_channels;
-    let mut output = buffer::zeros(g.output_pixels() * channels);
-    output.par_chunks_mut(g.output[1] * channels).enumerate().with_min_len(4).for_each(|(line, output)| {
-        let image = &input[line / g.output[0] * g.image_len()..];
-        vectorised(
-            #[inline(always)]
-            || {
-                output.fill(start);
-                for (x, output) in output.chunks_exact_mut(channels).enumerate() {
-                    for offset in window(g, line % g.output[0], x) {
-                        for (result, &value) in output.iter_mut().zip(&image[offset..][..channels]) {
-                            *result = step(*result, value);
-                        }
-                    }
-                }
-            },
-        );
+fn by_lines(g: &Geometry, input: &[f32], fill: impl Fn(&Geometry, &[f32], usize, &mut [f32]) + Sync) -> Vec<f32> {
+    let mut output = buffer::zeros(g.output_pixels() * g.in_channels);
+    output.par_chunks_mut(g.output[1] * g.in_channels).enumerate().with_min_len(4).for_each(|(line, output)| {
+        fill(g, &input[line / g.output[0] * g.image_len()..], line % g.output[0], output);
     });
     output
 }
 
+/// Folds the rows under the windows first, in one long loop, and then the columns.
+fn fold(g: &Geometry, image: &[f32], y: usize, output: &mut [f32], step: impl Fn(f32, f32) -> f32) {
+    let (channels, row_len) = (g.in_channels, g.input[1] * g.in_channels);
+    let mut columns = Scratch::new(row_len);
+    vectorised(
+        #[inline(always)]
+        move || {
+            fold_rows(&mut columns, &image[g.covered(0, y).start * row_len..g.covered(0, y).end * row_len], &step);
+            for (x, output) in output.chunks_exact_mut(channels).enumerate() {
+                fold_rows(output, &columns[g.covered(1, x).start * channels..g.covered(1, x).end * channels], &step);
+            }
+        },
+    );
+}
+
+/// Folds one or more rows as long as `result`.
+#[inline(always)]
+fn fold_rows(result: &mut [f32], rows: &[f32], step: &impl Fn(f32, f32) -> f32) {
+    let (first, mut rest) = rows.split_at(result.len());
+    match rest.split_off(..result.len()) {
+        Some(second) => result.iter_mut().zip(first).zip(second).for_each(|((result, &a), &b)| *result = step(a, b)),
+        None => result.copy_from_slice(first),
+    }
+    while let Some(row) = rest.split_off(..result.len()) {
+        result.iter_mut().zip(row).for_each(|(result, &value)| *result = step(*result, value));
+    }
+}
+
 /// Hands each gradient to the first of its window's largest inputs.
-pub(crate) fn max_gradient(g: &Geometry, input: &[f32], output: &[f32], gradient: &[f32]) -> Vec<f32> {
+pub(crate) fn max_gradient(g: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
     let (channels, image_pixels) = (g.in_channels, g.output[0] * g.output[1]);
-    let mut result = buffer::zeros(input.len());
+    let (output, mut result) = (max(g, input), buffer::zeros(input.len()));
     result.par_chunks_mut(g.image_len()).zip(input.par_chunks(g.image_len())).enumerate().for_each(
         |(image, (result, input))| {
             let mut pending = vec![0.0; channels];

@@ -31,12 +31,15 @@ pub(super) fn build(builder: &mut Builder) -> crate::Result<()> {
             let (block, final_norm) =
                 (Block::new(builder, &format!("encoder.layer.{}", number - 1))?, final_norm.clone());
             Ok(move |tokens: &Tensor, pass: &mut Pass| {
-                let tokens = block.forward(tokens, pass)?;
+                let class_only = pass.wants_only(&layers[1..]);
+                let tokens = block.forward(tokens, if class_only { 1 } else { tokens.dim(2)? }, pass)?;
                 if layers.iter().any(|layer| pass.wants(layer)) {
                     let ([rows, columns], normed) =
                         (pass.image_size.map(|side| side / PATCH), final_norm.forward(&tokens)?);
-                    let map = normed.narrow(2, 1, rows * columns)?.reshape((tokens.dim(0)?, rows, columns, ()))?;
-                    pass.offer(&layers[0], &map);
+                    if !class_only {
+                        let map = normed.narrow(2, 1, rows * columns)?.reshape((tokens.dim(0)?, rows, columns, ()))?;
+                        pass.offer(&layers[0], &map);
+                    }
                     for layer in &layers[1..] {
                         pass.offer(layer, &normed.narrow(2, 0, 1)?);
                     }
@@ -90,12 +93,14 @@ impl Block {
         })
     }
 
-    fn forward(&self, tokens: &Tensor, pass: &mut Pass) -> Result<Tensor> {
+    /// The first `wanted` tokens of the result.
+    fn forward(&self, tokens: &Tensor, wanted: usize, pass: &mut Pass) -> Result<Tensor> {
         let normed = self.norms[0].forward(tokens)?;
-        let [queries, keys, values] = [&self.query, &self.key, &self.value].map(|layer| layer.forward(&normed, pass));
-        let attended = attention([&queries?, &keys?, &values?], HEADS)?;
-        pass.multiply_adds += (2 * attended.elem_count() * attended.dim(2)?) as u64;
-        let tokens = self.project.forward_and_add(&attended, tokens, pass)?;
+        let queries = self.query.forward(&normed.narrow(2, 0, wanted)?, pass)?;
+        let [keys, values] = [&self.key, &self.value].map(|layer| layer.forward(&normed, pass));
+        let attended = attention([&queries, &keys?, &values?], HEADS)?;
+        pass.multiply_adds += (2 * attended.elem_count() * tokens.dim(2)?) as u64;
+        let tokens = self.project.forward_and_add(&attended, &tokens.narrow(2, 0, wanted)?, pass)?;
         let hidden = self.expand.forward(&self.norms[1].forward(&tokens)?, pass)?;
         self.contract.forward_and_add(&hidden, &tokens, pass)
     }

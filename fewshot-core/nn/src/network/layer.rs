@@ -6,7 +6,7 @@ use super::pass::Pass;
 use crate::kernels::conv::Algorithm;
 use crate::kernels::finish::Activation;
 use crate::ops::inference::PreparedConv;
-use crate::ops::{Block, Norm, Window, max_pool};
+use crate::ops::{Block, Norm, Window, add};
 
 pub(super) struct Layer {
     pub weights: Var,
@@ -63,29 +63,29 @@ impl BatchNorm {
 
 impl Layer {
     pub fn forward(&self, input: &Tensor, pass: &mut Pass) -> Result<Tensor> {
-        if pass.training { self.train(input, self.activation, false) } else { self.infer(input, None, pass) }
+        if pass.training { self.train(input, self.activation, false) } else { self.infer(input, None, false, pass) }
     }
 
     /// With 2×2 max pooling after the activation.
     pub fn forward_and_pool(&self, input: &Tensor, pass: &mut Pass) -> Result<Tensor> {
-        if pass.training { self.train(input, self.activation, true) } else { halve(&self.infer(input, None, pass)?) }
+        if pass.training { self.train(input, self.activation, true) } else { self.infer(input, None, true, pass) }
     }
 
     /// With `residual` added before the activation, which is a ReLU or none.
     pub fn forward_and_add(&self, input: &Tensor, residual: &Tensor, pass: &mut Pass) -> Result<Tensor> {
         if !pass.training {
-            return self.infer(input, Some(residual), pass);
+            return self.infer(input, Some(residual), false, pass);
         }
-        let sum = (self.train(input, Activation::NONE, false)? + residual)?;
+        let sum = add(&self.train(input, Activation::NONE, false)?, residual)?;
         if self.activation == Activation::RELU { sum.relu() } else { Ok(sum) }
     }
 
-    fn infer(&self, input: &Tensor, residual: Option<&Tensor>, pass: &mut Pass) -> Result<Tensor> {
+    fn infer(&self, input: &Tensor, residual: Option<&Tensor>, pool: bool, pass: &mut Pass) -> Result<Tensor> {
         let geometry = self.window.geometry(input.dims(), self.weights.dims())?;
         pass.multiply_adds += (geometry.output_pixels() * geometry.patch_len() * geometry.out_channels) as u64;
-        let algorithm = Algorithm::for_inference(&geometry);
+        let algorithm = Algorithm::for_inference(&geometry, pass.int8);
         let prepare = || PreparedConv::new(algorithm, &geometry, &self.weights, &self.affine.folded()?);
-        pass.prepared.get((self.weights.id(), algorithm), prepare)?.apply(&geometry, input, residual, self.activation)
+        pass.prepared.get((self.weights.id(), algorithm), prepare)?.apply(&geometry, input, residual, self.activation, pool)
     }
 
     fn train(&self, input: &Tensor, activation: Activation, pool: bool) -> Result<Tensor> {
@@ -102,8 +102,4 @@ impl Layer {
             affine => block.apply(input, &self.weights, &affine.folded()?),
         }
     }
-}
-
-pub(super) fn halve(map: &Tensor) -> Result<Tensor> {
-    max_pool(map, 2, Window::new(2, 0))
 }

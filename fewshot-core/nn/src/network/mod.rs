@@ -49,6 +49,8 @@ struct Config {
     architecture: Architecture,
     channels: usize,
     last_layer: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    int8: bool,
 }
 
 impl Network {
@@ -95,7 +97,7 @@ impl Network {
         device: &Device,
         bad: impl Fn(String) -> Error,
     ) -> Result<Self> {
-        let config = Config { architecture, channels, last_layer: "pooled".into() };
+        let config = Config { architecture, channels, last_layer: "pooled".into(), int8: false };
         let network = Self::build(config, device, &mut |name| {
             weights.remove(name).ok_or_else(|| bad(format!("it lacks `{name}`")))
         })?;
@@ -132,6 +134,15 @@ impl Network {
     pub fn frozen_up_to(mut self, layer: &str) -> Result<Self> {
         self.frozen = self.stage_of(layer)? + 1;
         Ok(self)
+    }
+
+    /// Whether inference on the CPU multiplies in 8-bit integers, in the layers where this processor gains by it.
+    ///
+    /// Features move by a few per cent, so fit a head with the same setting as it is used with. The setting is saved
+    /// with the network, whose weights stay in `f32`.
+    pub fn int8(mut self, int8: bool) -> Self {
+        self.config.int8 = int8;
+        self
     }
 
     /// Which network this is.
@@ -197,6 +208,7 @@ impl Network {
             return Err(Error::setting("size", reason));
         }
         let mut pass = Pass::new(&self.prepared, [height, width], layers.iter().map(AsRef::as_ref));
+        pass.int8 = self.config.int8;
         let mut map = self.standardise(images)?;
         for (index, stage) in self.stages.iter().enumerate() {
             if pass.is_done() {

@@ -36,6 +36,8 @@ impl Prepared {
 pub(super) struct Pass<'a> {
     /// Whether the current stage records gradients and uses the batch's statistics.
     pub training: bool,
+    /// Whether layers that gain by it run in 8 bits, unless they train.
+    pub int8: bool,
     pub prepared: &'a Prepared,
     /// The height and width of the network's input.
     pub image_size: [usize; 2],
@@ -47,6 +49,7 @@ impl<'a> Pass<'a> {
     pub fn new(prepared: &'a Prepared, image_size: [usize; 2], layers: impl Iterator<Item = &'a str>) -> Self {
         Self {
             training: false,
+            int8: false,
             prepared,
             image_size,
             multiply_adds: 0,
@@ -56,6 +59,11 @@ impl<'a> Pass<'a> {
 
     pub fn wants(&self, layer: &str) -> bool {
         self.wanted.iter().any(|(name, map)| *name == layer && map.is_none())
+    }
+
+    /// Whether these are all that is still wanted.
+    pub fn wants_only(&self, layers: &[String]) -> bool {
+        self.wanted.iter().all(|(name, map)| map.is_some() || layers.iter().any(|layer| layer == name))
     }
 
     pub fn offer(&mut self, layer: &str, map: &Tensor) {

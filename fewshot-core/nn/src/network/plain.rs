@@ -9,11 +9,10 @@ use candle_core::{Device, Tensor};
 use fewshot_core::mix_seed;
 
 use super::builder::Builder;
-use super::layer::halve;
 use super::pass::Pass;
 use crate::kernels::finish::Activation;
 use crate::kernels::norm::EPSILON;
-use crate::ops::Window;
+use crate::ops::{Window, max_pool};
 use crate::{Architecture, Result, Weight};
 
 /// For each block, its channels and the place of each of its convolutions in the `Sequential`.
@@ -51,7 +50,7 @@ pub(super) fn build(architecture: Architecture, builder: &mut Builder) -> Result
                 }
                 let map = last.forward(&map, pass)?;
                 pass.offer(&block, &map);
-                if pass.is_done() { Ok(map) } else { halve(&map) }
+                if pass.is_done() { Ok(map) } else { max_pool(&map, 2, Window::new(2, 0)) }
             })
         })?;
     }

@@ -2,9 +2,11 @@
 
 use candle_core::{Result, Tensor, bail};
 
-use super::bridge::{record, tensor, with_values};
+use super::bridge::with_values;
+use super::graph::record;
 use super::conv::{Convolution, Window};
 use super::portable;
+use crate::kernels::accumulate;
 use crate::kernels::norm::{Norm, Normalised};
 
 /// Convolution, normalisation, scale and shift, leaky ReLU and max pooling, in that order.
@@ -52,14 +54,26 @@ impl Block {
         })?;
         let statistics = Tensor::from_vec(normalised.statistics(), (2, channels), input.device())?;
         let (output, shape) = (normalised.output(), [batch, height / side, width / side, channels]);
-        if ![input, weights, affine].iter().any(|tensor| tensor.track_op()) {
-            return Ok((tensor(output, shape)?, statistics));
-        }
-        let output = record([input, weights, affine], output, shape, move |[input, weights, affine], _, gradient| {
-            let (gradient, of_affine) = with_values([gradient], |[gradient]| normalised.backward(gradient))?;
-            let [of_input, of_weights] = convolution.backward(input, weights, &gradient)?;
-            Ok((of_input, of_weights, Some(Tensor::from_vec(of_affine, affine.shape(), affine.device())?)))
+        let through_convolution = convolution.backward(input, weights);
+        let output = record([input, weights, affine], output, shape, move |gradient| {
+            let (before_norm, of_affine) = normalised.backward(&gradient);
+            drop(gradient);
+            let [of_input, of_weights, _] = through_convolution(before_norm)?;
+            Ok([of_input, of_weights, Some(of_affine)])
         })?;
         Ok((output, statistics))
     }
+}
+
+/// The sum of two maps of one shape, as in a residual block. It trains faster than candle's `+`.
+pub fn add(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    if !a.device().is_cpu() || a.dims() != b.dims() {
+        return a + b;
+    }
+    let sum = with_values([a, b], |[a, b]| {
+        let mut sum = a.to_vec();
+        accumulate(&mut sum, b);
+        sum
+    })?;
+    record([a, b, b], sum, a.dims4()?.into(), |gradient| Ok([Some(gradient.clone()), Some(gradient), None]))
 }

@@ -1,9 +1,8 @@
 //! Carries slices between candle's tensors and the kernels.
 
 use std::ops::Deref;
-use std::sync::{Mutex, PoisonError};
 
-use candle_core::{CpuStorage, CustomOp3, InplaceOp3, Layout, Result, Shape, Storage, Tensor, bail};
+use candle_core::{CpuStorage, InplaceOp3, Layout, Result, Storage, Tensor, bail};
 use rayon::prelude::*;
 
 use crate::kernels::vectorised;
@@ -27,56 +26,6 @@ pub(super) fn with_values<const N: usize, T>(tensors: [&Tensor; N], work: impl F
 
 pub(super) fn tensor(values: Vec<f32>, shape: [usize; 4]) -> Result<Tensor> {
     Tensor::from_vec(values, &shape, &candle_core::Device::Cpu)
-}
-
-/// Puts a kernel's result into candle's graph as a function of `inputs`. Repeat an input to make up the three.
-///
-/// `backward` gets the inputs, the result and its gradient. It runs once, so it may consume what it has kept.
-pub(super) fn record(
-    inputs: [&Tensor; 3],
-    values: Vec<f32>,
-    shape: [usize; 4],
-    backward: impl FnOnce([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients> + Send + 'static,
-) -> Result<Tensor> {
-    let op = Recorded { values: Mutex::new(Some(values)), shape, backward: Mutex::new(Some(backward)) };
-    inputs[0].apply_op3(inputs[1], inputs[2], op)
-}
-
-type Gradients = (Option<Tensor>, Option<Tensor>, Option<Tensor>);
-
-struct Recorded<B> {
-    values: Mutex<Option<Vec<f32>>>,
-    shape: [usize; 4],
-    backward: Mutex<Option<B>>,
-}
-
-fn take<T>(slot: &Mutex<Option<T>>) -> Result<T> {
-    match slot.lock().unwrap_or_else(PoisonError::into_inner).take() {
-        Some(value) => Ok(value),
-        None => bail!("gradients can be taken once for each forward pass"),
-    }
-}
-
-impl<B: FnOnce([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients>> CustomOp3 for Recorded<B> {
-    fn name(&self) -> &'static str {
-        "fewshot-kernel"
-    }
-
-    fn cpu_fwd(
-        &self,
-        _: &CpuStorage,
-        _: &Layout,
-        _: &CpuStorage,
-        _: &Layout,
-        _: &CpuStorage,
-        _: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        Ok((CpuStorage::F32(take(&self.values)?), Shape::from(&self.shape)))
-    }
-
-    fn bwd(&self, a: &Tensor, b: &Tensor, c: &Tensor, result: &Tensor, gradient: &Tensor) -> Result<Gradients> {
-        take(&self.backward)?([a, b, c], result, gradient)
-    }
 }
 
 /// Sets each element of a CPU tensor to `rule(element, a, b)`, in place. `a` and `b` must not be `target`.

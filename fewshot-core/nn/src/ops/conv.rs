@@ -2,7 +2,8 @@
 
 use candle_core::{Result, Tensor, bail};
 
-use super::bridge::{record, tensor, with_values};
+use super::bridge::with_values;
+use super::graph::{Gradients, record};
 use super::portable;
 use crate::kernels::conv::{self as kernel, Algorithm, Filter};
 use crate::kernels::geometry::Geometry;
@@ -107,20 +108,19 @@ impl Convolution {
         }
     }
 
-    /// The gradients of the input and of the weights, each only if something depends on it.
-    pub fn backward(&self, input: &Tensor, weights: &Tensor, gradient: &[f32]) -> Result<[Option<Tensor>; 2]> {
-        let [of_input, of_weights] = with_values([input, weights], |[values, weight_values]| {
-            let of_input = input.track_op().then(|| self.adjoint().forward(gradient, weight_values));
-            let [before, after] = if self.transposed { [gradient, values] } else { [values, gradient] };
-            [
-                of_input,
-                weights.track_op().then(|| kernel::weight_gradient(self.algorithm, &self.geometry, before, after)),
-            ]
-        })?;
-        Ok([
-            of_input.map(|values| tensor(values, self.adjoint().output_shape())).transpose()?,
-            of_weights.map(|values| tensor(values, self.geometry.weight_shape())).transpose()?,
-        ])
+    /// What turns the output's gradient into those of the input and the weights, each only if something depends on it.
+    pub fn backward(self, input: &Tensor, weights: &Tensor) -> impl FnOnce(Vec<f32>) -> Result<Gradients> + use<> {
+        let (wanted, input, weights) = ([input.track_op(), weights.track_op()], input.detach(), weights.detach());
+        move |gradient| {
+            with_values([&input, &weights], |[input, weights]| {
+                let [before, after] = if self.transposed { [&gradient, input] } else { [input, &gradient] };
+                [
+                    wanted[0].then(|| self.adjoint().forward(&gradient, weights)),
+                    wanted[1].then(|| kernel::weight_gradient(self.algorithm, &self.geometry, before, after)),
+                    None,
+                ]
+            })
+        }
     }
 
     pub fn portable(&self, input: &Tensor, weights: &Tensor) -> Result<Tensor> {
@@ -136,10 +136,6 @@ impl Convolution {
             return self.portable(input, weights);
         }
         let output = with_values([input, weights], |[input, weights]| self.forward(input, weights))?;
-        record([input, weights, weights], output, self.output_shape(), move |[input, weights, _], _, gradient| {
-            let [of_input, of_weights] =
-                with_values([gradient], |[gradient]| self.backward(input, weights, gradient))??;
-            Ok((of_input, of_weights, None))
-        })
+        record([input, weights, weights], output, self.output_shape(), self.backward(input, weights))
     }
 }

@@ -9,7 +9,7 @@ use crate::kernels::conv::{Algorithm, Filter};
 use crate::kernels::finish::{Activation, Finish};
 use crate::kernels::geometry::Geometry;
 
-/// `activation(conv(input) · scale + shift + residual)`, with weights laid out for the device.
+/// `activation(conv(input) · scale + shift + residual)`, perhaps pooled, with weights laid out for the device.
 pub(crate) struct PreparedConv {
     weights: Tensor,
     /// On the CPU only.
@@ -33,27 +33,29 @@ impl PreparedConv {
         input: &Tensor,
         residual: Option<&Tensor>,
         activation: Activation,
+        pool: bool,
     ) -> Result<Tensor> {
+        let last = if pool { geometry.halving() } else { *geometry };
+        if last.output_pixels() == 0 {
+            bail!("a map of shape {:?} is too small to pool", geometry.output_shape())
+        }
         if let Some(residual) = residual.filter(|residual| residual.dims() != geometry.output_shape()) {
             bail!("a residual of shape {:?} does not fit a map of shape {:?}", residual.dims(), geometry.output_shape())
         }
         let Some(filter) = &self.filter else {
-            return portable::finish(
-                &portable::conv(input, &self.weights, geometry)?,
-                &self.affine,
-                residual,
-                activation,
-            );
+            let map = portable::conv(input, &self.weights, geometry)?;
+            let map = portable::finish(&map, &self.affine, residual, activation)?;
+            return if pool { portable::max_pool(&map, &last) } else { Ok(map) };
         };
         let output = with_values([input, &self.affine, residual.unwrap_or(input)], |[input, affine, added]| {
             let (scale, shift) = affine.split_at(geometry.out_channels);
             filter.convolve(
                 geometry,
                 input,
-                Some(&Finish { scale, shift, residual: residual.map(|_| added), activation }),
+                Some(&Finish { scale, shift, residual: residual.map(|_| added), activation, pool }),
             )
         })?;
-        tensor(output, geometry.output_shape())
+        tensor(output, last.output_shape())
     }
 }
 
@@ -65,7 +67,7 @@ pub(crate) fn scale_channels(input: &Tensor, scale: [f32; 3], shift: [f32; 3]) -
     }
     // Three channels fill no vector, so a whole row counts as one pixel.
     let (mut values, scale, shift) = (input.flatten_all()?.to_vec1()?, scale.repeat(width), shift.repeat(width));
-    Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE }.apply(0, &mut values);
+    Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE, pool: false }.apply(0, &mut values);
     tensor(values, shape)
 }
 
@@ -84,17 +86,18 @@ pub(crate) fn layer_norm(input: &Tensor, scale: &Tensor, shift: &Tensor, epsilon
     )
 }
 
-/// Self-attention over `[batch, 1, tokens, width]`. The queries are already scaled.
+/// Self-attention over `[batch, 1, tokens, width]`. The queries are already scaled, and may be fewer than the keys.
 pub(crate) fn attention(parts: [&Tensor; 3], heads: usize) -> Result<Tensor> {
-    let (batch, _, tokens, width) = parts[0].dims4()?;
-    if parts.iter().any(|part| part.dims() != [batch, 1, tokens, width]) || !width.is_multiple_of(heads) {
+    let ((batch, _, asked, width), tokens) = (parts[0].dims4()?, parts[1].dim(2)?);
+    let fits = |(part, tokens): (&&Tensor, usize)| part.dims() == [batch, 1, tokens, width];
+    if !parts.iter().zip([asked, tokens, tokens]).all(fits) || !width.is_multiple_of(heads) {
         bail!("{heads} heads do not fit queries, keys and values of shapes {:?}", parts.map(Tensor::dims))
     }
     let by_head = if parts[0].device().is_cpu() {
-        let output = with_values(parts, |parts| kernel::attention(parts, tokens, heads, width / heads))?;
-        tensor(output, [batch, heads, tokens, width / heads])?
+        let output = with_values(parts, |parts| kernel::attention(parts, [asked, tokens], heads, width / heads))?;
+        tensor(output, [batch, heads, asked, width / heads])?
     } else {
         portable::attention(parts, heads)?
     };
-    by_head.transpose(1, 2)?.reshape((batch, 1, tokens, width))
+    by_head.transpose(1, 2)?.reshape((batch, 1, asked, width))
 }

@@ -7,6 +7,7 @@
 mod block;
 mod bridge;
 mod conv;
+mod graph;
 pub(crate) mod inference;
 mod pool;
 mod portable;
@@ -14,7 +15,7 @@ mod portable;
 mod tests;
 
 pub use crate::kernels::norm::Norm;
-pub use block::Block;
+pub use block::{Block, add};
 pub(crate) use bridge::update;
 pub use conv::{Window, conv, conv_transposed, linear};
 pub use pool::max_pool;

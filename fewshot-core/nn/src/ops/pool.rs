@@ -2,7 +2,8 @@
 
 use candle_core::{Result, Tensor};
 
-use super::bridge::{record, tensor, with_values};
+use super::bridge::{tensor, with_values};
+use super::graph::record;
 use super::{Window, portable};
 use crate::kernels::geometry::Geometry;
 use crate::kernels::pool as kernel;
@@ -19,11 +20,10 @@ pub fn max_pool(input: &Tensor, side: usize, window: Window) -> Result<Tensor> {
         return portable::max_pool(input, &geometry);
     }
     let output = with_values([input], |[input]| kernel::max(&geometry, input))?;
-    record([input; 3], output, geometry.output_shape(), move |[input, ..], output, gradient| {
-        let of_input = with_values([input, output, gradient], |[input, output, gradient]| {
-            kernel::max_gradient(&geometry, input, output, gradient)
-        })?;
-        Ok((Some(tensor(of_input, geometry.input_shape())?), None, None))
+    let kept = input.detach();
+    record([input; 3], output, geometry.output_shape(), move |gradient| {
+        let of_input = |[input]: [&[f32]; 1]| kernel::max_gradient(&geometry, input, &gradient);
+        Ok([Some(with_values([&kept], of_input)?), None, None])
     })
 }
 

@@ -90,6 +90,18 @@ proptest! {
 }
 
 #[test]
+fn a_result_that_kernels_and_candle_both_read_passes_a_gradient_check() {
+    let window = Window::new(1, 1);
+    let network = |x: &[Tensor], conv: &dyn Fn(&Tensor) -> Result<Tensor>, add: fn(&Tensor, &Tensor) -> Result<Tensor>| {
+        let shared = conv(&x[0])?;
+        add(&add(&conv(&shared)?, &shared)?, &conv(&shared.sin()?)?)? * add(&shared, &shared)?
+    };
+    check(&[&[2, 5, 4, 3], &[3, 3, 3, 3]], &|x| network(x, &|map| conv(map, &x[1], window), add), &|x| {
+        network(x, &|map| Convolution::new(map, &x[1], window, false)?.portable(map, &x[1]), Tensor::add)
+    });
+}
+
+#[test]
 fn a_tied_window_passes_its_gradient_on_once() -> Result<()> {
     let ones = |shape: &[usize]| Var::ones(shape, DType::F32, &candle_core::Device::Cpu);
     let input = ones(&[1, 2, 2, 1])?;
@@ -106,12 +118,14 @@ fn inference_kernels_match_their_portable_twins() -> Result<()> {
     let [input, residual] = [1, 2].map(|seed| noise_tensor(&[2, 13, 9, 32], seed));
     let (weights, affine, window) = (noise_tensor(&[3, 3, 32, 32], 3), noise_tensor(&[2, 32], 4), Window::new(1, 1));
     let geometry = window.geometry(input.dims(), weights.dims())?;
-    for algorithm in [Algorithm::Patches, Algorithm::for_inference(&geometry)] {
+    for algorithm in [Algorithm::Patches, Algorithm::for_inference(&geometry, false)] {
         let prepared = inference::PreparedConv::new(algorithm, &geometry, &weights, &affine)?;
         for (residual, activation) in [(Some(&residual), Activation::RELU), (None, Activation::Gelu)] {
             let expected =
                 portable::finish(&portable::conv(&input, &weights, &geometry)?, &affine, residual, activation)?;
-            same(prepared.apply(&geometry, &input, residual, activation)?, expected);
+            let pooled = portable::max_pool(&expected, &geometry.halving())?;
+            same(prepared.apply(&geometry, &input, residual, activation, true)?, pooled);
+            same(prepared.apply(&geometry, &input, residual, activation, false)?, expected);
         }
     }
     same(mean_pool(&input, 3, window)?, portable::mean_pool(&input, &pool::geometry(&input, 3, window)?)?);
@@ -119,6 +133,8 @@ fn inference_kernels_match_their_portable_twins() -> Result<()> {
     let [queries, keys, tokens] = [5, 6, 7].map(|seed| noise_tensor(&[2, 1, 70, 32], seed));
     let parts = [&queries, &keys, &tokens];
     same(inference::attention(parts, 4)?, portable::attention(parts, 4)?.transpose(1, 2)?);
+    let first = inference::attention([&queries.narrow(2, 0, 1)?, &keys, &tokens], 4)?;
+    same(first, inference::attention(parts, 4)?.narrow(2, 0, 1)?);
     let (scale, shift) = (affine.get(0)?, affine.get(1)?);
     same(
         inference::layer_norm(&tokens, &scale, &shift, 1e-6)?,
