@@ -1,3 +1,4 @@
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use image::codecs::png::PngEncoder;
@@ -111,6 +112,13 @@ impl Image {
     /// Refuses a size for a transformed image before its memory is taken.
     pub(crate) fn check_output(&self, width: usize, height: usize) -> Result<()> {
         check_size(width, height, self.channels * self.pixels.sample_size())
+    }
+}
+
+impl Hash for Image {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.width, self.height).hash(hasher);
+        with_samples!(self.pixels(), samples => hasher.write(bytemuck::cast_slice(samples)));
     }
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::require;
 use crate::pixels::Sample;
+use crate::view::reduce;
 use crate::window::{Extremes, Readings, Window, is_reading};
 use crate::{Depth, Error, Image, Part, Pixels, Region, Result, Transform};
 
@@ -30,6 +31,8 @@ pub struct Intake {
     window: Option<Window>,
     fitted: Option<Window>,
     depth: Option<Depth>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reduce_to: Option<usize>,
     /// One 8-bit channel of 0 (hidden) and 1 (kept), saved as a tensor.
     #[serde(skip)]
     mask: Option<Image>,
@@ -55,6 +58,20 @@ impl Intake {
     /// Sets the raw values that become black and white, in place of those that [`fit`](Self::fit) would find.
     pub fn window(self, range: RangeInclusive<f32>) -> Self {
         Self { window: Some(Window { low: *range.start(), high: *range.end() }), ..self }
+    }
+
+    /// Halves large frames at the end, for as long as their shorter side keeps `least_side` pixels. A JPEG can then
+    /// be decoded at that size, with nearly the same result. The learners set this; only the first setting counts, so
+    /// `usize::MAX` keeps frames whole.
+    pub fn reduce_to(self, least_side: usize) -> Self {
+        Self { reduce_to: self.reduce_to.or(Some(least_side)), ..self }
+    }
+
+    /// What to pass to [`Image::open_reduced`] for this intake's frames.
+    pub fn least_side(&self) -> usize {
+        // A region and a mask are measured in the whole frame's pixels, and a window clips before pixels are averaged.
+        let plain = self.region.is_none() && self.mask.is_none() && self.window.is_none();
+        self.reduce_to.filter(|_| plain).unwrap_or(usize::MAX)
     }
 
     /// The raw values that become black and white, once they are set or fitted.
@@ -166,10 +183,9 @@ impl Intake {
         intake.check().map_err(|error| part.damaged(error))?;
         Ok(intake)
     }
-}
 
-impl Transform for Intake {
-    fn apply(&self, frame: &Image, _seed: u64) -> Result<Image> {
+    /// The frame masked, cropped and windowed.
+    fn levelled(&self, frame: &Image) -> Result<Image> {
         let (visible, mask) = self.visible(frame)?;
         let window = self.window_for(frame)?;
         let (width, height, channels) = (visible.width(), visible.height(), visible.channels());
@@ -186,6 +202,12 @@ impl Transform for Intake {
             }
         }
         Image::new(width, height, channels, Pixels::F32(hide(levels, channels, mask.as_ref(), 0.0)))
+    }
+}
+
+impl Transform for Intake {
+    fn apply(&self, frame: &Image, _seed: u64) -> Result<Image> {
+        reduce(self.levelled(frame)?, self.reduce_to.unwrap_or(usize::MAX))
     }
 
     fn to_part(&self) -> Result<Part> {

@@ -63,11 +63,25 @@ pub enum Reframe {
     Resize(Resize),
 }
 
+/// How often a size can be halved, rounding up, before its shorter side has under `least_side` pixels.
+pub(crate) fn halvings(width: usize, height: usize, least_side: usize) -> u32 {
+    (width.min(height).saturating_sub(1) / (least_side.max(2) - 1)).checked_ilog2().unwrap_or(0)
+}
+
+/// Averages blocks of pixels, as a JPEG decoder does when it reduces, for as many [`halvings`] as there are.
+pub(crate) fn reduce(image: Image, least_side: usize) -> Result<Image> {
+    let factor = 1 << halvings(image.width(), image.height(), least_side);
+    let smaller = Resize::new(image.width().div_ceil(factor), image.height().div_ceil(factor));
+    View { averages: true, ..View::of(image).then(Reframe::Resize(smaller))? }.render()
+}
+
 /// An image with work pending: crop to `source`, perhaps resize, then crop to `kept`.
 pub(crate) struct View {
     image: Image,
     source: Region,
     resize: Option<Resize>,
+    /// Whether the resize takes plain means, whatever its own filter.
+    averages: bool,
     /// In the resized image, or else in `image`.
     kept: Region,
 }
@@ -75,7 +89,7 @@ pub(crate) struct View {
 impl View {
     pub(crate) fn of(image: Image) -> Self {
         let whole = Region::new(0, 0, image.width(), image.height());
-        Self { image, source: whole, resize: None, kept: whole }
+        Self { image, source: whole, resize: None, averages: false, kept: whole }
     }
 
     pub(crate) fn size(&self) -> (usize, usize) {
@@ -149,6 +163,7 @@ impl View {
         let (left, width) = span_in_source(kept.left, kept.width, resize.width, source.width);
         let (top, height) = span_in_source(kept.top, kept.height, resize.height, source.height);
         let filter = if resize.bicubic { FilterType::CatmullRom } else { FilterType::Bilinear };
+        let filter = if self.averages { FilterType::Box } else { filter };
         let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(left, top, width, height);
 
         let mut resized = vec![S::zeroed(); kept.width * kept.height * image.channels()];

@@ -12,7 +12,7 @@ use fewshot_benches::Work;
 fn main() -> Result<(), Box<dyn Error>> {
     let (flags, texts): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|argument| argument.starts_with("--"));
     let mut rows = fewshot_benches::all();
-    rows.retain(|work| texts.is_empty() || texts.iter().any(|text| work.name.contains(text)));
+    rows.retain(|work| texts.is_empty() || texts.iter().any(|text| format!("{}$", work.name).contains(text)));
     let group = |work: &Work| work.name.split(' ').next().unwrap_or_default().to_owned();
 
     println!("| Work | Ours, ms | Fastest peer | Its ms | Ratio |\n|---|--:|---|--:|--:|");

@@ -69,7 +69,7 @@ pub fn all() -> Vec<Work> {
         let frames = Memory::new((0..12).map(|index| (noise(160, 128, 3, index), format!("{}", index % 6))));
         let learner = Prototypical::paper(network(Architecture::Vgg16, 3)).training(Training::paper().epochs(0));
         let (model, jpeg) = (learner.fit(&frames, None).unwrap(), camera_frame());
-        Box::new(move || model.classify(&[Image::decode(&jpeg).unwrap()]).unwrap())
+        Box::new(move || model.classify(&[Image::decode_reduced(&jpeg, model.least_side()).unwrap()]).unwrap())
     }));
     rows.push(Work::new("augment 640x480".into(), 1, || {
         let (frame, steps, mut seeds) = (noise(640, 480, 3, 0), Pipeline::paper_training(84), 0..);
@@ -100,12 +100,16 @@ pub fn network(architecture: Architecture, channels: usize) -> Network {
 }
 
 fn embedding(architecture: Architecture, side: usize, batch: usize, int8: bool) -> Work {
-    Work::new(format!("embed {architecture} {side}px batch {batch}{}", if int8 { " int8" } else { "" }), batch, move || {
-        let network = network(architecture, 3).int8(int8);
-        let images: Vec<_> = (0..batch).map(|seed| noise(side, side, 3, seed as u64)).collect();
-        let last = [network.layers().pop().unwrap()];
-        Box::new(move || network.feature_maps(&images, &last).unwrap())
-    })
+    Work::new(
+        format!("embed {architecture} {side}px batch {batch}{}", if int8 { " int8" } else { "" }),
+        batch,
+        move || {
+            let network = network(architecture, 3).int8(int8);
+            let images: Vec<_> = (0..batch).map(|seed| noise(side, side, 3, seed as u64)).collect();
+            let last = [network.layers().pop().unwrap()];
+            Box::new(move || network.feature_maps(&images, &last).unwrap())
+        },
+    )
 }
 
 /// A step of a learner's own loop, from drawing the batch to Adam's update.

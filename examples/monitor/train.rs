@@ -52,6 +52,9 @@ pub struct Args {
     /// The most time for a frame on two cores, for the default learner
     #[arg(long, value_name = "MS", conflicts_with_all = ["learning_rate", "checkpoint"])]
     budget_ms: Option<f64>,
+    /// Run the encoder in 8-bit integers, which is quicker for some
+    #[arg(long)]
+    int8: bool,
     /// Look only at this part of each frame
     #[arg(long, value_name = "LEFT,TOP,WIDTH,HEIGHT")]
     region: Option<Region>,
@@ -128,6 +131,7 @@ impl Args {
             .with(self.budget_ms, Learner::budget_ms)
             .weights(self.weights())
             .device(device()?)
+            .int8(self.int8)
             .seed(self.seed)
             .intake(self.intake()?)
             .progress(progress_bar());
@@ -153,7 +157,7 @@ impl Args {
         // The paper flattens the last map.
         let last_map =
             encoder.layers().into_iter().rfind(|layer| paper && layer.starts_with("pool") && layer != "pooled");
-        let encoder = encoder.up_to(last_map.as_deref().unwrap_or("pooled"))?;
+        let encoder = encoder.up_to(last_map.as_deref().unwrap_or("pooled"))?.int8(self.int8);
         let training = if paper { Training::paper() } else { training }
             .with(self.size, Training::size)
             .with(self.epochs, Training::epochs)

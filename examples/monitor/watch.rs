@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use fewshot_core::Classifier;
 use fewshot_core::augment::Frames;
 use fewshot_core::stream::{Arrival, Counts, Event, EventKind, Inbox, Live, Stream, Video};
 use fewshot_examples::{note, outln};
@@ -38,12 +39,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
-    let mut params = Stream::params(Arc::new(args.model.load()?));
+    let model = Arc::new(args.model.load()?);
+    let mut params = Stream::params(model.clone());
     if let Some(frames) = args.unknown_after {
         params = params.unknown_after(frames);
     }
     let mut stream = params.hold(args.hold).frozen_after(args.frozen_after).lost_after(args.lost_after).start()?;
-    let outcome = open(&args)?.try_for_each(|arrival| {
+    let outcome = open(&args, model.least_side())?.try_for_each(|arrival| {
         let (events, problem) = stream.take(arrival?);
         problem.inspect(|problem| note(format!("warning: {problem}")));
         events.iter().try_for_each(|event| print(event, json))
@@ -57,12 +59,12 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn open(args: &Args) -> Result<Box<dyn Iterator<Item = fewshot_core::Result<Arrival>>>> {
+fn open(args: &Args, least_side: usize) -> Result<Box<dyn Iterator<Item = fewshot_core::Result<Arrival>>>> {
     let source = &args.source;
     Ok(match source.is_dir() {
-        true if args.once => Box::new(Inbox::once(source)?),
-        true if args.live => Box::new(Live::new(Inbox::follow(source)?)),
-        true => Box::new(Inbox::follow(source)?),
+        true if args.once => Box::new(Inbox::once(source)?.least_side(least_side)),
+        true if args.live => Box::new(Live::new(Inbox::follow(source)?.least_side(least_side))),
+        true => Box::new(Inbox::follow(source)?.least_side(least_side)),
         // ffmpeg would read only the first page.
         false if source.is_file() && Frames::open(source).is_ok_and(|pages| pages.len() > 1) => {
             Box::new(Inbox::once(source)?)

@@ -70,7 +70,8 @@ impl Args {
 
     fn prototypical(&self) -> Result<()> {
         let (train, unseen) = (data::split(&self.dir, "train")?, data::split(&self.dir, &self.split)?);
-        let model = Prototypical::new(self.encoder()?).episodes(100, 1, 2).training(self.training()).fit(&train, None)?;
+        let model =
+            Prototypical::new(self.encoder()?).episodes(100, 1, 2).training(self.training()).fit(&train, None)?;
         let features = embed_all(&model, &unseen, &progress_bar())?;
         for (ways, shots) in [(5, 1), (5, 5), (20, 1), (20, 5)] {
             let episodes = Episodes::new(&unseen, ways, shots, 5)?;

@@ -12,7 +12,9 @@ pub mod stream;
 mod traits;
 
 pub use atomic::write_atomically;
-pub use data::{Folder, Memory, Subset, classify_all, classify_each, embed_all, labels, list_folder, read_images};
+pub use data::{
+    Folder, Memory, Subset, classify_all, classify_each, embed_all, labels, list_folder, read_images, read_reduced,
+};
 pub use error::{Error, Result};
 pub use evaluate::*;
 pub use fewshot_augment as augment;

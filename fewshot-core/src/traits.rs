@@ -15,6 +15,11 @@ pub trait Dataset: Send + Sync {
     /// The image at an index below [`len`](Self::len).
     fn image(&self, index: usize) -> Result<Image>;
 
+    /// The same image, perhaps smaller if that is quicker to read: see [`Image::open_reduced`].
+    fn reduced_image(&self, index: usize, _least_side: usize) -> Result<Image> {
+        self.image(index)
+    }
+
     /// What errors and reports call the image, such as its path.
     fn id(&self, index: usize) -> String {
         format!("image {index}")
@@ -93,4 +98,9 @@ pub trait Classifier: Send + Sync {
 
     /// One prediction an image.
     fn classify(&self, images: &[Image]) -> Result<Vec<Prediction>>;
+
+    /// The shorter side beyond which frames are of no more use, for [`Image::open_reduced`].
+    fn least_side(&self) -> usize {
+        usize::MAX
+    }
 }

@@ -1,21 +1,22 @@
 use std::io::Read;
 
 use image::metadata::Orientation;
-use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
+use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::stored::{Colour, Stored};
 use super::{Decoded, Source, flir};
 use crate::image::check_size;
 use crate::pixels::Sample;
+use crate::view::halvings;
 use crate::{Image, Pixels};
 
 const APP1: u8 = 0xE1;
 const APP14: u8 = 0xEE;
 
-pub(super) fn read(source: &mut dyn Source) -> Decoded<Stored> {
+pub(super) fn read(source: &mut dyn Source, least_side: usize) -> Decoded<Stored> {
     let mut bytes = Vec::new();
     source.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)?;
     let tagged = |marker: u8, tag: &'static [u8]| {
@@ -23,7 +24,7 @@ pub(super) fn read(source: &mut dyn Source) -> Decoded<Stored> {
     };
     let orientation = tagged(APP1, b"Exif\0\0").find_map(Orientation::from_exif_chunk);
     // The picture is decoded even when the counts replace it, since only that shows the file to be whole.
-    let picture = picture(&bytes, tagged(APP14, b"Adobe").next().is_some())?;
+    let picture = picture(&bytes, tagged(APP14, b"Adobe").next().is_some(), least_side)?;
     let stored = flir::sensor_counts(tagged(APP1, b"FLIR\0"))?.unwrap_or(picture);
     Ok(Stored { orientation: orientation.unwrap_or(Orientation::NoTransforms), ..stored })
 }
@@ -41,7 +42,7 @@ fn segments(bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     })
 }
 
-fn picture(bytes: &[u8], from_adobe: bool) -> Decoded<Stored> {
+fn picture(bytes: &[u8], from_adobe: bool, least_side: usize) -> Decoded<Stored> {
     let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
     decoder.decode_headers()?;
@@ -56,8 +57,13 @@ fn picture(bytes: &[u8], from_adobe: bool) -> Decoded<Stored> {
         ColorSpace::CMYK | ColorSpace::YCCK => (Colour::Cmyk, space),
         _ => (Colour::Rgb, ColorSpace::RGB),
     };
+    let scales = [None, Some(JpegScale::Half), Some(JpegScale::Quarter), Some(JpegScale::Eighth)];
+    // A lossless JPEG has no smaller sizes.
+    let scale = scales[halvings(width, height, least_side).min(3) as usize];
+    let scale = scale.filter(|&scale| decoder.scaled_dimensions(scale).is_some());
     // Only the scans are read strictly: cameras leave stray bytes between headers, which harm no pixel.
-    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
+    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output).jpeg_set_scale(scale));
+    let (width, height) = decoder.output_dimensions().ok_or("it has no frame")?;
     let mut samples = decoder.decode().map_err(|error| format!("it is cut short or damaged ({error})"))?;
     if space == ColorSpace::YCCK {
         for [luma, blue, red, black] in samples.as_chunks_mut().0 {

@@ -23,19 +23,30 @@ impl Image {
     ///
     /// The content decides the format. A radiometric FLIR JPEG gives its sensor counts.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        in_file(path.as_ref(), |file| read(file, None)?.into_image())
+        Self::open_reduced(path, usize::MAX)
+    }
+
+    /// As [`open`](Self::open), but a JPEG is decoded at a half, a quarter or an eighth of its size if its shorter side
+    /// then still has `least_side` pixels. That takes as little as half of the time.
+    pub fn open_reduced(path: impl AsRef<Path>, least_side: usize) -> Result<Self> {
+        in_file(path.as_ref(), |file| read(file, None, least_side)?.into_image())
     }
 
     /// Decodes the bytes of an image file, as [`open`](Self::open) does.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        read(&mut Cursor::new(bytes), None)?.into_image()
+        Self::decode_reduced(bytes, usize::MAX)
+    }
+
+    /// Decodes the bytes of an image file, as [`open_reduced`](Self::open_reduced) does.
+    pub fn decode_reduced(bytes: &[u8], least_side: usize) -> Result<Self> {
+        read(&mut Cursor::new(bytes), None, least_side)?.into_image()
     }
 }
 
 impl Summary {
     /// Reads an image file, or the first page of one that has several.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        in_file(path.as_ref(), |file| Ok(read(file, None)?.summary()))
+        in_file(path.as_ref(), |file| Ok(read(file, None, usize::MAX)?.summary()))
     }
 }
 
@@ -69,7 +80,7 @@ impl Frames {
     pub fn get(&self, index: usize) -> Result<Image> {
         in_file(&self.path, |file| {
             require(index < self.len(), "frame", || format!("there is no frame {index} among {}", self.len()))?;
-            read(file, index.checked_sub(1).map(|later| self.later_pages[later]))?.into_image()
+            read(file, index.checked_sub(1).map(|later| self.later_pages[later]), usize::MAX)?.into_image()
         })
     }
 
@@ -122,10 +133,10 @@ fn format_of(source: &mut dyn Source) -> Result<(ImageFormat, &'static str)> {
     Ok((format, name))
 }
 
-fn read(source: &mut dyn Source, tiff_page: Option<u64>) -> Result<Stored> {
+fn read(source: &mut dyn Source, tiff_page: Option<u64>, least_side: usize) -> Result<Stored> {
     let (format, name) = format_of(source)?;
     match format {
-        ImageFormat::Jpeg => jpeg::read(source),
+        ImageFormat::Jpeg => jpeg::read(source, least_side),
         ImageFormat::Tiff => tiff::read(source, tiff_page),
         _ => common::read(source, format),
     }

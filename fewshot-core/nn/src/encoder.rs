@@ -5,6 +5,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, StandardNormal};
 
+use crate::kernels::buffer;
 use crate::{Error, Result};
 
 /// A trainable candle network that either learner can use.
@@ -75,7 +76,7 @@ impl Weight {
         if shape.iter().try_fold(1, |len, &side| side.checked_mul(len)) != Some(data.len()) {
             return Err(part.damaged(format!("`{name}` has {} values for its shape {shape:?}", data.len())));
         }
-        let value = Var::from_slice(data, shape.as_slice(), device).map_err(|error| part.damaged(error))?;
+        let value = Var::from_vec(buffer::copy(data), shape.as_slice(), device).map_err(|error| part.damaged(error))?;
         Ok(Self { name: name.into(), value, trainable: true })
     }
 

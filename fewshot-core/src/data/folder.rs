@@ -119,8 +119,12 @@ impl Dataset for Folder {
     }
 
     fn image(&self, index: usize) -> Result<Image> {
+        self.reduced_image(index, usize::MAX)
+    }
+
+    fn reduced_image(&self, index: usize, least_side: usize) -> Result<Image> {
         let Entry { path, page, .. } = &self.entries[index];
-        Ok(page.as_ref().map_or_else(|| Image::open(path), |(pages, page)| pages.get(*page))?)
+        Ok(page.as_ref().map_or_else(|| Image::open_reduced(path, least_side), |(pages, page)| pages.get(*page))?)
     }
 
     /// The path, followed for a multi-page file by `#` and the page, counted from 1.

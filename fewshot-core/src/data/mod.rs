@@ -28,14 +28,28 @@ pub fn labels(dataset: &dyn Dataset) -> Result<Vec<usize>> {
 
 /// The images at these indices, read in parallel. An error is that of the first bad image.
 pub fn read_images(dataset: &dyn Dataset, indices: &[usize]) -> Result<Vec<Image>> {
-    let images: Vec<_> = indices.par_iter().map(|&index| dataset.image(index)).collect();
+    read_reduced(dataset, indices, usize::MAX)
+}
+
+/// As [`read_images`], by [`Dataset::reduced_image`].
+pub fn read_reduced(dataset: &dyn Dataset, indices: &[usize], least_side: usize) -> Result<Vec<Image>> {
+    let images: Vec<_> = indices.par_iter().map(|&index| dataset.reduced_image(index, least_side)).collect();
     images.into_iter().collect()
 }
 
 /// One row of features for each image of a data set.
 pub fn embed_all(embedder: &dyn Embedder, dataset: &dyn Dataset, progress: &Progress) -> Result<Array2<f32>> {
+    embed_reduced(embedder, dataset, usize::MAX, progress)
+}
+
+pub(crate) fn embed_reduced(
+    embedder: &dyn Embedder,
+    dataset: &dyn Dataset,
+    least_side: usize,
+    progress: &Progress,
+) -> Result<Array2<f32>> {
     let mut all: Option<Array2<f32>> = None;
-    for_each_batch(dataset, "embedding", progress, |indices, images| {
+    for_each_batch(dataset, least_side, "embedding", progress, |indices, images| {
         let features = embedder.embed(images)?;
         let all = all.get_or_insert_with(|| Array2::zeros((dataset.len(), features.ncols())));
         one_each("rows of features", features.nrows(), images.len())?;
@@ -57,7 +71,7 @@ pub fn classify_all(
     progress: &Progress,
 ) -> Result<Vec<Prediction>> {
     let mut all = Vec::with_capacity(dataset.len());
-    for_each_batch(dataset, "classifying", progress, |_, images| {
+    for_each_batch(dataset, classifier.least_side(), "classifying", progress, |_, images| {
         let predictions = classifier.classify(images)?;
         one_each("predictions", predictions.len(), images.len())?;
         all.extend(predictions);
@@ -75,7 +89,11 @@ pub fn classify_each<'a>(
 ) -> impl Iterator<Item = Result<Prediction>> + 'a {
     (0..dataset.len()).step_by(BATCH).flat_map(move |start| {
         let indices = start..dataset.len().min(start + BATCH);
-        let read: Vec<_> = indices.clone().into_par_iter().map(|index| dataset.image(index)).collect();
+        let read: Vec<_> = indices
+            .clone()
+            .into_par_iter()
+            .map(|index| dataset.reduced_image(index, classifier.least_side()))
+            .collect();
         let mut images = Vec::new();
         let read: Vec<Result<()>> = read.into_iter().map(|image| image.map(|image| images.push(image))).collect();
         let mut answers = match classifier.classify(&images) {
@@ -99,6 +117,7 @@ pub(crate) fn classify_one(classifier: &dyn Classifier, image: &Image) -> Result
 /// Hands `work` each batch of a data set in order, with its indices.
 pub(crate) fn for_each_batch(
     dataset: &dyn Dataset,
+    least_side: usize,
     stage: &str,
     progress: &Progress,
     mut work: impl FnMut(&[usize], &[Image]) -> Result<()>,
@@ -107,7 +126,7 @@ pub(crate) fn for_each_batch(
     for start in (0..total).step_by(BATCH) {
         progress.report(stage, start, total)?;
         let indices: Vec<usize> = (start..total.min(start + BATCH)).collect();
-        let images = read_images(dataset, &indices)?;
+        let images = read_reduced(dataset, &indices, least_side)?;
         match work(&indices, &images) {
             // The error says what is wrong with an image, such as its bit depth, but not with which.
             Err(error @ Error::Image(_)) => {

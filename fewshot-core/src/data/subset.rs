@@ -56,6 +56,10 @@ impl Dataset for Subset<'_> {
         self.dataset.image(self.indices[index])
     }
 
+    fn reduced_image(&self, index: usize, least_side: usize) -> Result<Image> {
+        self.dataset.reduced_image(self.indices[index], least_side)
+    }
+
     fn id(&self, index: usize) -> String {
         self.dataset.id(self.indices[index])
     }

@@ -105,7 +105,7 @@ impl Evaluation {
         let mut kept = Array2::zeros((mapped.len(), model.support().dimensions()));
         let (mut predictions, mut copies) = (Vec::new(), Vec::new());
         let (start, mut searching) = (Instant::now(), Duration::ZERO);
-        for_each_batch(test, "classifying", progress, |indices, images| {
+        for_each_batch(test, model.least_side(), "classifying", progress, |indices, images| {
             let (answers, features) = model.classify_with_features(images)?;
             predictions.extend(answers);
             let search = Instant::now();

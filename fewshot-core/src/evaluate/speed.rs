@@ -26,7 +26,7 @@ impl Speed {
         let mut total = Duration::ZERO;
         for (done, index) in spread(dataset.len(), frames).enumerate() {
             let start = Instant::now();
-            classify_one(classifier, &dataset.image(index)?)?;
+            classify_one(classifier, &dataset.reduced_image(index, classifier.least_side())?)?;
             total += start.elapsed();
             progress.report("timing", done + 1, frames)?;
         }

@@ -9,8 +9,8 @@ use super::gallery::read_examples;
 use super::held_out::{Trial, Validation, thin};
 use super::{BATCH, Example, Folds, Gallery, Model, ModelError, support};
 use crate::augment::Intake;
-use crate::data::{class_name, natural_key};
-use crate::{Classifier, Dataset, Error, Progress, Result, Subset, Transform, embed_all, labels, read_images};
+use crate::data::{class_name, embed_reduced, natural_key};
+use crate::{Classifier, Dataset, Error, Progress, Result, Subset, Transform, labels, read_reduced};
 
 /// The most images of a validation set, or of a new camera, that are used.
 const MOST_FRAMES: usize = 1000;
@@ -86,7 +86,8 @@ impl Model {
         let groups = Folds::new(&examples, self.classes().len()).group;
         let trial = |(Example { id, label, .. }, group)| Trial { id, label, group };
         let trials = examples.into_iter().zip(groups).map(trial).collect();
-        let validation = Some(Arc::new(Validation { trials, features: embed_all(self, &images, progress)? }));
+        let validation =
+            Some(Arc::new(Validation { trials, features: embed_reduced(self, &images, self.least_side(), progress)? }));
         Self { validation, ..self.clone() }.rebuild((*self.gallery).clone(), self.support.all().to_owned(), progress)
     }
 
@@ -129,7 +130,7 @@ impl Model {
         let indices = thin(&(0..frames.len()).collect::<Vec<_>>(), MOST_FRAMES);
         let (mut novelties, mut looks) = (Vec::new(), Vec::new());
         for batch in indices.chunks(BATCH) {
-            let (prepared, seen) = self.recipe.observe(&read_images(frames, batch)?)?;
+            let (prepared, seen) = self.recipe.observe(&read_reduced(frames, batch, self.least_side())?)?;
             let features = self.features(&prepared)?;
             novelties.extend(self.novelty.measure(
                 &self.support,

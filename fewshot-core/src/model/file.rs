@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use rayon::prelude::*;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +145,8 @@ pub(super) fn read(path: &Path) -> Result<(Part, Vec<u8>)> {
                 fill(&mut thumbnails)?;
             }
             (Dtype::F32, _) => {
-                let mut data = vec![0.0; (end - start) / 4];
+                // Touching fresh memory takes longer than reading into it, and every core can help with that.
+                let mut data: Vec<f32> = rayon::iter::repeat_n(0.0, (end - start) / 4).with_min_len(1 << 16).collect();
                 fill(bytemuck::cast_slice_mut(&mut data))?;
                 tensors.insert(name, Values { shape, data });
             }

@@ -10,16 +10,17 @@ use super::novelty::Novelty;
 use super::support::{check_classes, embed_checked};
 use super::{BATCH, Gallery, Head, History, Model, ModelError, Recipe, Support};
 use crate::augment::{self, Intake};
-use crate::{Dataset, Embedder, Error, Image, Progress, Result, Transform, labels, mix_seed, read_images};
+use crate::{Dataset, Embedder, Error, Image, Progress, Result, Transform, labels, mix_seed, read_reduced};
 
 /// Fits an intake's intensity window on every image of a set, holding only a few in memory.
 pub fn fit_intake(intake: &Intake, data: &dyn Dataset) -> Result<Intake> {
     // The intake takes frames in order, so an error of its own is about the last one taken.
     let mut last = 0;
-    let batch = |start| match read_images(data, &(start..data.len().min(start + BATCH)).collect::<Vec<_>>()) {
-        Ok(images) => images.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error)],
-    };
+    let batch =
+        |start| match read_reduced(data, &Vec::from_iter(start..data.len().min(start + BATCH)), intake.least_side()) {
+            Ok(images) => images.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        };
     let frames = (0..data.len()).step_by(BATCH).flat_map(batch).enumerate().map(|(index, frame)| {
         last = index;
         frame
@@ -174,7 +175,7 @@ impl Recipe {
     ) -> Result<Array3<f32>> {
         let mut features = Array3::zeros((0, 0, 0));
         for (start, batch) in (0..).step_by(BATCH).zip(indices.chunks(BATCH)) {
-            let images = read_images(data, batch)?;
+            let images = read_reduced(data, batch, self.intake.least_side())?;
             let prepared: Vec<Image> =
                 images.into_par_iter().map(|image| self.prepare(&image)).collect::<Result<_>>()?;
             let plain = embed_checked(&*self.embedder, &prepared, dimensions)?;

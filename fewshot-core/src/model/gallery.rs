@@ -8,7 +8,7 @@ use super::support::check_classes;
 use super::{BATCH, Folds};
 use crate::augment::Intake;
 use crate::data::thumbnail;
-use crate::{Dataset, Image, Progress, Result, Transform, labels, read_images};
+use crate::{Dataset, Image, Progress, Result, Transform, labels, read_reduced};
 
 pub(super) const THUMBNAIL_SIDE: usize = 64;
 
@@ -85,7 +85,7 @@ pub(super) fn read_examples(
 ) -> Result<Vec<Example>> {
     let mut examples = Vec::with_capacity(labelled.len());
     for batch in labelled.chunks(BATCH) {
-        let images = read_images(data, &batch.iter().map(|&(index, _)| index).collect::<Vec<_>>())?;
+        let images = read_reduced(data, &Vec::from_iter(batch.iter().map(|&(index, _)| index)), intake.least_side())?;
         let example = |(image, &(index, label)): (&Image, &(usize, usize))| {
             let id = data.id(index);
             let prepared =

@@ -229,6 +229,10 @@ impl Classifier for Model {
     fn classify(&self, images: &[Image]) -> Result<Vec<Prediction>> {
         Ok(self.classify_with_features(images)?.0)
     }
+
+    fn least_side(&self) -> usize {
+        self.intake().least_side()
+    }
 }
 
 impl std::fmt::Debug for Model {

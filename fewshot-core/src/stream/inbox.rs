@@ -21,6 +21,7 @@ const WRITING_TIME: Duration = Duration::from_millis(500);
 pub struct Inbox {
     root: PathBuf,
     follow: bool,
+    least_side: usize,
     start: Instant,
     hasher: RandomState,
     /// The fingerprints of the files that have been dealt with.
@@ -43,10 +44,24 @@ impl Inbox {
         Ok(Self::starting_with(Folder::unlabelled([&path])?, path.as_ref()))
     }
 
+    /// Lets JPEGs be decoded at a smaller size. Give it the classifier's [`least_side`](crate::Classifier::least_side).
+    pub fn least_side(self, least_side: usize) -> Self {
+        Self { least_side, ..self }
+    }
+
     fn starting_with(images: Folder, root: &Path) -> Self {
         let (pages, queue) = (0..images.len(), Vec::new().into_iter());
         let (start, hasher, done) = (Instant::now(), RandomState::new(), HashSet::new());
-        Self { root: root.into(), follow: false, start, hasher, done, queue, file: (images, pages) }
+        Self {
+            root: root.into(),
+            follow: false,
+            least_side: usize::MAX,
+            start,
+            hasher,
+            done,
+            queue,
+            file: (images, pages),
+        }
     }
 
     /// Changes whenever the file is written to; none if it has gone.
@@ -75,7 +90,7 @@ impl Inbox {
         let (images, pages) = &mut self.file;
         let page = pages.next()?;
         let seconds = self.start.elapsed().as_secs_f64();
-        Some(Arrival::Frame { image: images.image(page), seconds, id: Some(images.id(page)) })
+        Some(Arrival::Frame { image: images.reduced_image(page, self.least_side), seconds, id: Some(images.id(page)) })
     }
 
     /// A file's first frame, unless it is no image or may yet be finished.

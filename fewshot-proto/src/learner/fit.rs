@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fewshot_core::augment::{HorizontalFlip, Intake, QuarterTurns, VerticalFlip};
 use fewshot_core::ndarray::{Array2, Array3, ArrayView2, Axis, stack};
-use fewshot_core::{Dataset, Embedder, Gallery, Image, Model, ModelParams, Progress, Transform, read_images};
+use fewshot_core::{Dataset, Embedder, Gallery, Image, Model, ModelParams, Progress, Transform, read_reduced};
 use fewshot_nn::Result;
 use rayon::prelude::*;
 
@@ -80,7 +80,8 @@ impl Fit<'_> {
                 let taken = self.intake.apply(&image, 0)?;
                 Ok(view.iter().try_fold(taken, |image, view| view.1.apply(&image, 0))?)
             };
-            work(batch, &read_images(self.data, batch)?.into_par_iter().map(prepare).collect::<Result<Vec<_>>>()?)?;
+            let read = read_reduced(self.data, batch, self.intake.least_side())?;
+            work(batch, &read.into_par_iter().map(prepare).collect::<Result<Vec<_>>>()?)?;
             self.progress.report(stage, start + batch.len(), images.len())?;
         }
         Ok(())

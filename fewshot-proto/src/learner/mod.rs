@@ -47,6 +47,7 @@ pub struct Learner {
     size: Option<usize>,
     weights: Weights,
     device: Device,
+    int8: bool,
     seed: u64,
     intake: Intake,
     false_alarm_rate: f32,
@@ -62,6 +63,7 @@ impl Default for Learner {
             size: None,
             weights: Weights::default(),
             device: Device::Cpu,
+            int8: false,
             seed: 0,
             intake: Intake::default(),
             false_alarm_rate: Model::FALSE_ALARM_RATE,
@@ -102,6 +104,11 @@ impl Learner {
         Self { device, ..self }
     }
 
+    /// Whether the encoders multiply in 8-bit integers, now and in the model: see [`Network::int8`].
+    pub fn int8(self, int8: bool) -> Self {
+        Self { int8, ..self }
+    }
+
     /// Picks the images that settings are compared on, when there are over 320. Nothing else is random.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -132,7 +139,9 @@ impl Learner {
         if train.classes().len() < 2 {
             return Err(fewshot_core::Error::TooFewClasses { found: train.classes().to_vec() }.into());
         }
-        let intake = fit_intake(&self.intake, train)?;
+        // No recipe runs an encoder above its published size, unless a size is given.
+        let largest = self.size.unwrap_or(self.encoder.unwrap_or(Architecture::Vgg16).input_size());
+        let intake = fit_intake(&self.intake.clone().reduce_to(largest), train)?;
         let gallery = Gallery::read(train, &intake, &self.progress)?;
         let (recipes, networks) = self.recipes(gallery.examples(), network)?;
         let fit =
@@ -181,7 +190,7 @@ impl Learner {
 
         let mut networks = Networks::new();
         for encoder in embedder::distinct(recipes.iter().flat_map(Recipe::passes).map(|pass| pass.encoder)) {
-            networks.insert(encoder, Arc::new(network(encoder)?));
+            networks.insert(encoder, Arc::new(network(encoder)?.int8(self.int8)));
         }
         let (mut affordable, mut cheapest) = (Vec::new(), f64::INFINITY);
         for recipe in recipes {

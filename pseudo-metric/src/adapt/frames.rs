@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use fewshot_core::augment::Pixels;
 use fewshot_core::{Dataset, Image, Progress, Subset, Transform, read_images};
 use rayon::prelude::*;
 
@@ -24,12 +23,7 @@ pub(super) fn shuffled<'a>(all: &'a dyn Dataset, most: usize, seed: u64, progres
 
 fn hash(frame: &Image, seed: u64) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (seed, frame.width()).hash(&mut hasher);
-    match frame.pixels() {
-        Pixels::U8(samples) => samples.hash(&mut hasher),
-        Pixels::U16(samples) => samples.hash(&mut hasher),
-        Pixels::F32(samples) => samples.iter().for_each(|sample| sample.to_bits().hash(&mut hasher)),
-    }
+    (seed, frame).hash(&mut hasher);
     hasher.finish()
 }
 

@@ -59,7 +59,8 @@ impl<'a> Refit<'a> {
         } else {
             check.blind_agreement.is_clear_loss().then_some(Kept::BlindLabelsDisagree)
         };
-        let trusted = if kept.is_none() { surest(&row_argmax(scores.view()), &scores, f64::INFINITY) } else { Vec::new() };
+        let trusted =
+            if kept.is_none() { surest(&row_argmax(scores.view()), &scores, f64::INFINITY) } else { Vec::new() };
         Ok((Decision { kept, check: Some(check) }, trusted))
     }
 

@@ -13,12 +13,12 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
+use crate::Translator;
 use crate::critic::Critic;
 use crate::generator::{Generator, Shape};
+use crate::losses::{of_critic, of_generator};
 use crate::settings::{FixedPointGan, Plan};
 use crate::translator::signed;
-use crate::losses::{of_critic, of_generator};
-use crate::{Translator};
 
 const IMAGES_PER_DOMAIN: usize = 4;
 const BETAS: [f64; 2] = [0.5, 0.999];
@@ -94,7 +94,7 @@ impl Run {
         let images = [read("source", source, plan.shape)?, read("target", target, plan.shape)?];
         plan.shape.channels = images.iter().flatten().map(Image::channels).max().unwrap_or(1);
         let mut hasher = DefaultHasher::new();
-        images.iter().flatten().flat_map(Image::unit_samples).for_each(|sample| sample.to_bits().hash(&mut hasher));
+        images.hash(&mut hasher);
 
         let mut seeds = (1..).map(|index| mix_seed(plan.seed, u64::MAX - index));
         let mut fresh = |name: String, shape: &[usize]| match *shape {

@@ -1,15 +1,14 @@
 //! What a vision transformer needs besides its linear layers, for inference.
 
-use rayon::prelude::*;
 use rten_simd::SimdOp;
 use rten_vecmath::{Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
 
-use super::buffer::{self, Scratch};
+use super::buffer::{Scratch, by_pieces, chunks};
 use super::matmul::{matrix, multiply, pack};
 
 pub(crate) fn layer_norm(input: &[f32], scale: &[f32], shift: &[f32], epsilon: f32) -> Vec<f32> {
-    let (width, mut output) = (scale.len(), input.to_vec());
-    output.par_chunks_mut(width).with_min_len(64).for_each(|row| {
+    let (width, piece_len) = (scale.len(), 32 * scale.len());
+    let normalise = |row: &mut [f32]| {
         let mean = Sum::new(row).dispatch() / width as f32;
         let variance = SumSquareSub::new(row, mean).dispatch() / width as f32;
         let options = NormalizeOptions {
@@ -20,15 +19,23 @@ pub(crate) fn layer_norm(input: &[f32], scale: &[f32], shift: &[f32], epsilon: f
             element_bias: Some(shift),
         };
         Normalize::new_mut(row, options).dispatch();
-    });
-    output
+    };
+    by_pieces(chunks(input.len(), piece_len), |piece, output| {
+        output.copy_from_slice(&input[piece * piece_len..][..output.len()]);
+        output.chunks_mut(width).for_each(normalise);
+    })
 }
 
 /// `softmax(q · kᵀ) · v` for each head, from `[batch, tokens, heads · depth]` to `[batch, heads, asked, depth]`.
-pub(crate) fn attention([queries, keys, values]: [&[f32]; 3], [asked, tokens]: [usize; 2], heads: usize, depth: usize) -> Vec<f32> {
+pub(crate) fn attention(
+    [queries, keys, values]: [&[f32]; 3],
+    [asked, tokens]: [usize; 2],
+    heads: usize,
+    depth: usize,
+) -> Vec<f32> {
     const QUERIES: usize = 66;
-    let (width, mut output) = (heads * depth, buffer::zeros(queries.len()));
-    output.par_chunks_mut(asked * depth).enumerate().for_each(|(index, output)| {
+    let width = heads * depth;
+    by_pieces(chunks(queries.len(), asked * depth), |index, output| {
         let [start, first_query] = [tokens, asked].map(|rows| index / heads * rows * width + index % heads * depth);
         let keys = pack(matrix(&keys[start..], tokens, depth, width).transposed());
         let values = pack(matrix(&values[start..], tokens, depth, width));
@@ -41,6 +48,5 @@ pub(crate) fn attention([queries, keys, values]: [&[f32]; 3], [asked, tokens]: [
             }
             multiply(output, matrix(&scores, rows, tokens, tokens), &values);
         }
-    });
-    output
+    })
 }

@@ -1,44 +1,95 @@
 //! Memory for results and for working space.
+#![allow(unsafe_code)]
 
+use std::cell::RefCell;
 use std::hint::black_box;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::Once;
+
+use rayon::prelude::*;
 
 /// Floats in a cache line.
 pub(super) const LINE: usize = 16;
 
 /// A zeroed buffer for a result.
 pub(crate) fn zeros(len: usize) -> Vec<f32> {
+    let mut buffer = vec![0.0; len];
+    advise(&mut buffer);
+    buffer
+}
+
+/// An empty buffer with room for `capacity` values.
+pub(super) fn reserve<T>(capacity: usize) -> Vec<T> {
+    let mut buffer = Vec::with_capacity(capacity);
+    advise(buffer.spare_capacity_mut());
+    buffer
+}
+
+/// Readies memory for buffers that this thread is about to take, and that are each too small for huge pages. The
+/// allocator cuts them from the block that is freed here.
+pub(super) fn make_room(len: usize) {
+    black_box(reserve::<f32>(len));
+}
+
+/// A result in pieces of these lengths, filled in parallel by `fill(index, piece)`.
+///
+/// Each piece is zeroed just before, by the same thread. Zeroing all first would leave it in another core's cache.
+pub(super) fn by_pieces(
+    lengths: impl Iterator<Item = usize> + Clone,
+    fill: impl Fn(usize, &mut [f32]) + Sync,
+) -> Vec<f32> {
+    let mut buffer = reserve(lengths.clone().sum());
+    let mut rest = buffer.spare_capacity_mut();
+    let pieces: Vec<_> = lengths.map(|len| rest.split_off_mut(..len).expect("reserved above")).collect();
+    let len = pieces.iter().map(|piece| piece.len()).sum();
+    pieces.into_par_iter().enumerate().for_each(|(index, piece)| {
+        piece.fill(MaybeUninit::new(0.0));
+        // SAFETY: the line above initialised it.
+        fill(index, unsafe { piece.assume_init_mut() });
+    });
+    // SAFETY: the pieces cover the first `len` values, and each has been initialised.
+    unsafe { buffer.set_len(len) };
+    buffer
+}
+
+/// A copy of many values, made by every core.
+pub(crate) fn copy(values: &[f32]) -> Vec<f32> {
+    const PIECE: usize = 1 << 17;
+    by_pieces(chunks(values.len(), PIECE), |index, piece| {
+        piece.copy_from_slice(&values[index * PIECE..][..piece.len()])
+    })
+}
+
+/// The lengths into which [`slice::chunks`] would cut `len` values.
+pub(super) fn chunks(len: usize, chunk: usize) -> impl Iterator<Item = usize> + Clone {
+    (0..len).step_by(chunk).map(move |start| chunk.min(len - start))
+}
+
+/// Faulting a buffer in 4 KiB at a time takes longer than the convolution that fills it.
+fn advise<T>(buffer: &mut [T]) {
     // glibc gives freed memory back to the system, to be faulted in again for the next layer, until it has once seen a
     // large block freed. From then on it keeps up to twice that much. The block is never touched.
     static KEEP_FREED_MEMORY: Once = Once::new();
     KEEP_FREED_MEMORY.call_once(|| drop(black_box(Vec::<u8>::with_capacity(31 << 20))));
-    let mut buffer = vec![0.0; len];
-    ask_for_huge_pages(&mut buffer);
-    buffer
-}
 
-/// Faulting a large buffer in 4 KiB at a time takes longer than the convolution that fills it.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn ask_for_huge_pages(buffer: &mut [f32]) {
     const HUGE_PAGE: usize = 2 << 20;
     let (start, bytes) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(buffer));
     let skip = start.align_offset(HUGE_PAGE);
     if bytes >= 2 * HUGE_PAGE && skip < HUGE_PAGE {
-        let whole_pages = (bytes - skip) / HUGE_PAGE * HUGE_PAGE;
         // SAFETY: the range lies inside `buffer`, and this advice never changes its contents. A refusal is harmless.
-        unsafe { libc::madvise(start.add(skip).cast(), whole_pages, libc::MADV_HUGEPAGE) };
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(start.add(skip).cast(), (bytes - skip) / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
+        };
     }
 }
-
-#[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [f32]) {}
 
 /// Larger buffers serve to prepare weights, and would lie idle in a program that only classifies.
 const LARGEST_SPARE: usize = 1 << 22;
 
-static SPARE: Mutex<Vec<Vec<f32>>> = Mutex::new(Vec::new());
+// One for each thread: writing to what lies in another core's cache is slow.
+thread_local!(static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
 
 /// Working space that starts on a cache line, holds whatever its last user left, and is kept for the next one.
 pub(super) struct Scratch {
@@ -50,13 +101,11 @@ pub(super) struct Scratch {
 impl Scratch {
     pub fn new(len: usize) -> Self {
         let needed = len + LINE;
-        let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
         // The latest that fits is the likeliest to be in the cache. Where none fits, one makes way for a larger.
-        let reused = match spare.iter().rposition(|buffer| buffer.len() >= needed) {
+        let reused = SPARE.with_borrow_mut(|spare| match spare.iter().rposition(|buffer| buffer.len() >= needed) {
             Some(index) => Some(spare.remove(index)),
             None => spare.pop().and(None),
-        };
-        drop(spare);
+        });
         let buffer = reused.unwrap_or_else(|| zeros(needed));
         let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
         Self { buffer, start, len }
@@ -66,7 +115,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         if self.buffer.len() <= LARGEST_SPARE {
-            SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.buffer));
+            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.buffer)));
         }
     }
 }

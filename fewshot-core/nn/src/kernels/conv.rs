@@ -6,7 +6,7 @@ use super::finish::Finish;
 use super::geometry::Geometry;
 use super::matmul::{Packed, bytes_saturate, matrix, multiply, pack};
 use super::winograd::{self, Tile};
-use super::{buffer, int8, patches, pool};
+use super::{int8, patches, pool};
 
 /// What it costs, in multiply-adds, to bring one prepared weight to the processor.
 const READING_COST: usize = 12;
@@ -26,7 +26,7 @@ impl Algorithm {
         // Each choice keeps its own copy of the weights, so there is one for single frames and one for batches.
         let batch = if geometry.batch < 4 { 1 } else { 8 };
         // Whether a layer is rounded must not depend on the batch, or an answer would.
-        if allow_int8 && int8::suits(geometry) && Self::gains_by_int8(&Geometry { batch: 1, ..*geometry }) {
+        if allow_int8 && int8::suits(geometry) && Self::gains_by_int8(&Geometry { batch: 8, ..*geometry }) {
             return Self::Int8;
         }
         Self::cheapest(&Geometry { batch, ..*geometry }, &Tile::ALL, READING_COST)
@@ -51,6 +51,7 @@ impl Algorithm {
     /// In multiply-adds of floats; `weight_cost` is that of each prepared weight.
     fn cost(self, g: &Geometry, weight_cost: usize) -> usize {
         const TRANSFORM_COST: usize = 20;
+        const PACKING_COST: usize = 12;
         let Geometry { batch, output, in_channels, out_channels, .. } = *g;
         let (weights, patch_weights) = (in_channels * out_channels, g.patch_len() * out_channels);
         match self {
@@ -60,7 +61,11 @@ impl Algorithm {
                 let per_tile = weights + TRANSFORM_COST * (in_channels + out_channels);
                 tile.positions() * (tiles * per_tile + weight_cost * weights)
             }
-            Self::Int8 => patch_weights * (g.output_pixels() * if bytes_saturate() { 2 } else { 1 } + weight_cost) / 4,
+            Self::Int8 => {
+                let eighths = if bytes_saturate() { 5 } else { 2 };
+                g.output_pixels() * (patch_weights * eighths / 8 + PACKING_COST * g.patch_len())
+                    + patch_weights * weight_cost / 4
+            }
         }
     }
 }
@@ -83,17 +88,16 @@ impl Filter {
     }
 
     pub fn convolve(&self, g: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
-        let pools = finish.is_some_and(|finish| finish.pool);
-        let fused = pools && !matches!(self, Self::Winograd(..));
-        let mut output = buffer::zeros(if fused { g.halving() } else { *g }.output_pixels() * g.out_channels);
         match self {
-            Self::Patches(weights) => patches::convolve(g, input, finish, &mut output, |_, patches, output| {
+            Self::Patches(weights) => patches::convolve(g, input, finish, |_, patches, output| {
                 multiply(output, matrix(patches, patches.len() / g.patch_len(), g.patch_len(), g.patch_len()), weights);
             }),
-            Self::Winograd(tile, weights) => winograd::convolve(*tile, g, input, weights, finish, &mut output),
-            Self::Int8(weights) => weights.convolve(g, input, finish, &mut output),
+            Self::Winograd(tile, weights) => {
+                let output = winograd::convolve(*tile, g, input, weights, finish);
+                if finish.is_some_and(|finish| finish.pool) { pool::max(&g.halving(), &output) } else { output }
+            }
+            Self::Int8(weights) => weights.convolve(g, input, finish),
         }
-        if pools && !fused { pool::max(&g.halving(), &output) } else { output }
     }
 }
 

@@ -42,10 +42,10 @@ impl Weights {
         Self { bytes: pack_bytes(&bytes, g.out_channels), scales }
     }
 
-    pub fn convolve(&self, g: &Geometry, input: &[f32], finish: Option<&Finish>, output: &mut [f32]) {
+    pub fn convolve(&self, g: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
         if g.is_pointwise() {
             // Each pixel has a range of its own, which a transformer's few huge tokens call for.
-            return patches::convolve(g, input, finish, output, |_, pixels, output| {
+            return patches::convolve(g, input, finish, |_, pixels, output| {
                 let mut bytes = Scratch::new(pixels.len() / BYTES);
                 let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut bytes);
                 let quantise = |(pixel, bytes)| {
@@ -69,11 +69,11 @@ impl Weights {
         };
         let ranges: Vec<_> = images.map(quantise).collect();
         let packed = Geometry { in_channels: g.in_channels / BYTES, ..*g };
-        patches::convolve(&packed, &bytes, finish, output, |first, patches, output| {
+        patches::convolve(&packed, &bytes, finish, |first, patches, output| {
             let pixels = first..first + output.len() / g.out_channels;
             let ranges: Vec<_> = pixels.map(|pixel| ranges[pixel / (g.output[0] * g.output[1])]).collect();
             self.multiply(bytemuck::cast_slice(patches), &ranges, output);
-        });
+        })
     }
 
     /// Multiplies rows of bytes, each with its range, by the weights.
@@ -111,7 +111,9 @@ impl Range {
         let (gain, offset) = (self.step.recip(), f32::from(self.zero) + ROUNDER);
         vectorised(
             #[inline(always)]
-            move || bytes.iter_mut().zip(values).for_each(|(byte, value)| *byte = (value * gain + offset).to_bits() as u8),
+            move || {
+                bytes.iter_mut().zip(values).for_each(|(byte, value)| *byte = (value * gain + offset).to_bits() as u8)
+            },
         );
     }
 }

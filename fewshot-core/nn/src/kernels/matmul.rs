@@ -2,6 +2,9 @@
 
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
 pub(super) use rten_tensor::Matrix;
+use rten_tensor::storage::Alloc;
+
+use super::buffer;
 
 thread_local!(static GEMM: GemmExecutor = GemmExecutor::new());
 thread_local!(static BYTE_GEMM: GemmExecutor<u8, i8, i32> = GemmExecutor::new());
@@ -15,8 +18,19 @@ pub(super) fn matrix(data: &[f32], rows: usize, columns: usize, row_stride: usiz
     Matrix::from_slice_with_strides([rows, columns], data, [row_stride, 1]).expect("the kernel sized this buffer")
 }
 
+/// Takes packed weights' memory as we take all other.
+struct Reserve;
+
+impl Alloc for Reserve {
+    fn alloc<T>(&self, capacity: usize) -> Vec<T> {
+        buffer::reserve(capacity)
+    }
+
+    fn dealloc<T>(&self, _: Vec<T>) {}
+}
+
 pub(super) fn pack(b: Matrix<f32>) -> Packed {
-    GEMM.with(|gemm| gemm.prepack_b(b))
+    GEMM.with(|gemm| gemm.prepack_b_in(Reserve, b))
 }
 
 /// `out = a · b`

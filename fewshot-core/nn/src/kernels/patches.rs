@@ -2,9 +2,11 @@
 //!
 //! A *run* is one row of the kernel within a patch: numbers that also lie side by side in the image.
 
+use std::iter::repeat_n;
+
 use rayon::prelude::*;
 
-use super::buffer::{self, Scratch};
+use super::buffer::{self, Scratch, by_pieces, chunks};
 use super::finish::Finish;
 use super::geometry::Geometry;
 use super::matmul::{add_transposed_product, matrix, multiply, pack};
@@ -18,14 +20,13 @@ const GROUP: usize = 8;
 
 /// `product(first, patches, output)` multiplies the patches of some output pixels by the weights.
 ///
-/// With pooling in `finish`, `output` is the pooled map, and the whole one never leaves the cache.
+/// With pooling in `finish`, the whole map never leaves the cache.
 pub(super) fn convolve(
     g: &Geometry,
     input: &[f32],
     finish: Option<&Finish>,
-    output: &mut [f32],
     product: impl Fn(usize, &[f32], &mut [f32]) + Sync,
-) {
+) -> Vec<f32> {
     let (pixels, patches) = (g.output_pixels(), Patches::new(g, input));
     let fill = |first: usize, output: &mut [f32]| {
         patches.with(first, output.len() / g.out_channels, |patches| product(first, patches, output));
@@ -33,7 +34,7 @@ pub(super) fn convolve(
     };
     if finish.is_some_and(|finish| finish.pool) {
         let (halving, [height, width]) = (g.halving(), g.output);
-        return output.par_chunks_mut(width / 2 * g.out_channels).enumerate().for_each(|(line, output)| {
+        return by_pieces(repeat_n(width / 2 * g.out_channels, height / 2 * g.batch), |line, output| {
             let mut pair = Scratch::new(2 * width * g.out_channels);
             fill((line / (height / 2) * height + line % (height / 2) * 2) * width, &mut pair);
             pool::max_of_line(&halving, &pair, 0, output);
@@ -42,7 +43,7 @@ pub(super) fn convolve(
     // Equal pieces, an even number of them, so that a small layer still loads two cores alike.
     let pieces = if pixels <= ROWS / 2 { 1 } else { pixels.div_ceil(ROWS).next_multiple_of(2) };
     let rows = pixels.div_ceil(pieces).next_multiple_of(6);
-    output.par_chunks_mut(rows * g.out_channels).enumerate().for_each(|(piece, output)| fill(piece * rows, output));
+    by_pieces(chunks(pixels * g.out_channels, rows * g.out_channels), |piece, output| fill(piece * rows, output))
 }
 
 pub(super) fn weight_gradient(g: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {

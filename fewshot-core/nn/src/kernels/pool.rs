@@ -1,8 +1,10 @@
 //! Pooling with any window, stride and padding.
 
+use std::iter::repeat_n;
+
 use rayon::prelude::*;
 
-use super::buffer::{self, Scratch};
+use super::buffer::{self, Scratch, by_pieces};
 use super::geometry::Geometry;
 use super::vectorised;
 
@@ -29,11 +31,9 @@ pub(crate) fn mean(g: &Geometry, input: &[f32]) -> Vec<f32> {
 }
 
 fn by_lines(g: &Geometry, input: &[f32], fill: impl Fn(&Geometry, &[f32], usize, &mut [f32]) + Sync) -> Vec<f32> {
-    let mut output = buffer::zeros(g.output_pixels() * g.in_channels);
-    output.par_chunks_mut(g.output[1] * g.in_channels).enumerate().with_min_len(4).for_each(|(line, output)| {
+    by_pieces(repeat_n(g.output[1] * g.in_channels, g.batch * g.output[0]), |line, output| {
         fill(g, &input[line / g.output[0] * g.image_len()..], line % g.output[0], output);
-    });
-    output
+    })
 }
 
 /// Folds the rows under the windows first, in one long loop, and then the columns.

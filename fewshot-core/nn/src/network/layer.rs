@@ -85,7 +85,13 @@ impl Layer {
         pass.multiply_adds += (geometry.output_pixels() * geometry.patch_len() * geometry.out_channels) as u64;
         let algorithm = Algorithm::for_inference(&geometry, pass.int8);
         let prepare = || PreparedConv::new(algorithm, &geometry, &self.weights, &self.affine.folded()?);
-        pass.prepared.get((self.weights.id(), algorithm), prepare)?.apply(&geometry, input, residual, self.activation, pool)
+        pass.prepared.get((self.weights.id(), algorithm), prepare)?.apply(
+            &geometry,
+            input,
+            residual,
+            self.activation,
+            pool,
+        )
     }
 
     fn train(&self, input: &Tensor, activation: Activation, pool: bool) -> Result<Tensor> {

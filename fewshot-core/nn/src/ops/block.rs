@@ -3,8 +3,8 @@
 use candle_core::{Result, Tensor, bail};
 
 use super::bridge::with_values;
-use super::graph::record;
 use super::conv::{Convolution, Window};
+use super::graph::record;
 use super::portable;
 use crate::kernels::accumulate;
 use crate::kernels::norm::{Norm, Normalised};

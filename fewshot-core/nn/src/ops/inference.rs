@@ -67,7 +67,8 @@ pub(crate) fn scale_channels(input: &Tensor, scale: [f32; 3], shift: [f32; 3]) -
     }
     // Three channels fill no vector, so a whole row counts as one pixel.
     let (mut values, scale, shift) = (input.flatten_all()?.to_vec1()?, scale.repeat(width), shift.repeat(width));
-    Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE, pool: false }.apply(0, &mut values);
+    Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE, pool: false }
+        .apply(0, &mut values);
     tensor(values, shape)
 }
 

@@ -92,10 +92,11 @@ proptest! {
 #[test]
 fn a_result_that_kernels_and_candle_both_read_passes_a_gradient_check() {
     let window = Window::new(1, 1);
-    let network = |x: &[Tensor], conv: &dyn Fn(&Tensor) -> Result<Tensor>, add: fn(&Tensor, &Tensor) -> Result<Tensor>| {
-        let shared = conv(&x[0])?;
-        add(&add(&conv(&shared)?, &shared)?, &conv(&shared.sin()?)?)? * add(&shared, &shared)?
-    };
+    let network =
+        |x: &[Tensor], conv: &dyn Fn(&Tensor) -> Result<Tensor>, add: fn(&Tensor, &Tensor) -> Result<Tensor>| {
+            let shared = conv(&x[0])?;
+            add(&add(&conv(&shared)?, &shared)?, &conv(&shared.sin()?)?)? * add(&shared, &shared)?
+        };
     check(&[&[2, 5, 4, 3], &[3, 3, 3, 3]], &|x| network(x, &|map| conv(map, &x[1], window), add), &|x| {
         network(x, &|map| Convolution::new(map, &x[1], window, false)?.portable(map, &x[1]), Tensor::add)
     });

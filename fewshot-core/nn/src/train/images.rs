@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fewshot_core::augment::{Intake, Pixels};
-use fewshot_core::{Dataset, Image, Progress, Transform};
+use fewshot_core::{Dataset, Image, ModelError, Progress, Transform};
 use rayon::prelude::*;
 
 use crate::Result;
@@ -29,8 +29,10 @@ impl<'a> Admitted<'a> {
             let images: Vec<_> = indices.clone().into_par_iter().map(|index| this.image(index)).collect();
             for (index, image) in indices.clone().zip(images) {
                 let image = image?;
-                data.label(index).hash(&mut hasher);
-                bytes += hash_pixels(image.pixels(), &mut hasher);
+                (data.label(index), &image).hash(&mut hasher);
+                // An intake gives bytes or floats.
+                let sample_size = if matches!(image.pixels(), Pixels::U8(_)) { 1 } else { 4 };
+                bytes += image.width() * image.height() * image.channels() * sample_size;
                 if bytes <= KEPT_BYTES {
                     this.kept.push(image);
                 }
@@ -41,22 +43,18 @@ impl<'a> Admitted<'a> {
     }
 
     pub fn transformed(&self, index: usize, transform: &dyn Transform, seed: u64) -> Result<Image> {
-        Ok(match self.kept.get(index) {
-            Some(image) => transform.apply(image, seed)?,
-            None => transform.apply(&self.image(index)?, seed)?,
-        })
+        Ok(transform.apply(&self.image(index)?, seed)?)
     }
-}
 
-/// Gives the samples' size in bytes.
-fn hash_pixels(pixels: &Pixels, hasher: &mut DefaultHasher) -> usize {
-    let bytes: &[u8] = match pixels {
-        Pixels::U8(samples) => samples,
-        Pixels::U16(samples) => bytemuck::cast_slice(samples),
-        Pixels::F32(samples) => bytemuck::cast_slice(samples),
-    };
-    hasher.write(bytes);
-    bytes.len()
+    /// Changes with any image or label, and with what an augmentation does to some.
+    pub fn fingerprint_with(&self, augmentation: &dyn Transform) -> Result<u64> {
+        let mut hasher = DefaultHasher::new();
+        self.fingerprint.hash(&mut hasher);
+        for seed in 0..32 {
+            self.transformed(seed * self.len() / 32, augmentation, seed as u64)?.hash(&mut hasher);
+        }
+        Ok(hasher.finish())
+    }
 }
 
 impl Dataset for Admitted<'_> {
@@ -65,13 +63,11 @@ impl Dataset for Admitted<'_> {
     }
 
     fn image(&self, index: usize) -> fewshot_core::Result<Image> {
-        match self.kept.get(index) {
-            Some(image) => Ok(image.clone()),
-            None => self.intake.apply(&self.data.image(index)?, 0).map_err(|error| fewshot_core::Error::Setting {
-                name: "image",
-                reason: format!("{}: {error}", self.data.id(index)),
-            }),
+        if let Some(image) = self.kept.get(index) {
+            return Ok(image.clone());
         }
+        let admitted = self.intake.apply(&self.data.reduced_image(index, self.intake.least_side())?, 0);
+        Ok(admitted.map_err(|cause| ModelError::Image { id: self.id(index), cause: Box::new(cause.into()) })?)
     }
 
     fn id(&self, index: usize) -> String {

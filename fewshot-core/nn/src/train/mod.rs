@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use candle_core::Tensor;
-use fewshot_core::{Dataset, Embedder, Epoch, History, Model, Transform, fit_intake, mix_seed};
+use fewshot_core::{Dataset, Embedder, Epoch, History, Model, ModelError, Transform, fit_intake, mix_seed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,13 @@ impl Training {
         if train.is_empty() || train.classes().len() < 2 {
             return Err(fewshot_core::Error::TooFewClasses { found: train.classes().to_vec() }.into());
         }
-        let intake = fit_intake(&self.intake, train)?;
+        // Only training by drawn batches has a use for other classes.
+        let stranger = validation.and_then(|data| data.classes().iter().find(|class| !train.classes().contains(class)));
+        if let Some(class) = stranger.filter(|_| self.plan.epochs == 0 || self.plan.validation != Validation::Draw) {
+            let unknown = ModelError::UnknownClass { class: class.clone(), known: train.classes().to_vec() };
+            return Err(Error::Core(unknown.into()));
+        }
+        let intake = fit_intake(&self.reducing_intake(), train)?;
         let images = Admitted::new(train, &intake, &self.progress)?;
         let held_out = validation.map(|data| Admitted::new(data, &intake, &self.progress)).transpose()?;
 
@@ -59,10 +65,9 @@ impl Training {
                 held_out.as_ref().map(|data| Validator::new(self.plan.validation, &objective, &images, data));
             // The first features stand for the encoder and its starting weights.
             let identity = format!(
-                "{:?} {objective:?} {:?} {:?} {}",
+                "{:?} {objective:?} {:?} {}",
                 self.plan,
-                augmentation.to_part().map(|part| part.children).ok(),
-                (images.fingerprint, held_out.as_ref().map(|data| data.fingerprint)),
+                (images.fingerprint_with(&*augmentation)?, held_out.as_ref().map(|data| data.fingerprint)),
                 first_features.sum(),
             );
             let run = Run {
@@ -87,7 +92,7 @@ impl Training {
         let params = params.history(history).progress(self.progress.clone());
         let model = params.fit(train)?;
         // The encoder has seen the training images, so only others can say how sure and how strange an answer is.
-        match validation.filter(|data| data.classes().iter().all(|class| train.classes().contains(class))) {
+        match validation.filter(|_| stranger.is_none()) {
             Some(data) => Ok(model.validate(data, &self.progress)?),
             None => Ok(model),
         }

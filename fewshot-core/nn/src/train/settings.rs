@@ -171,6 +171,12 @@ impl Training {
         self
     }
 
+    /// The intake, which reduces frames to the most that our own transforms read.
+    pub(super) fn reducing_intake(&self) -> Intake {
+        let least_side = self.plan.size + self.plan.size / 2;
+        if self.transforms.is_some() { self.intake.clone() } else { self.intake.clone().reduce_to(least_side) }
+    }
+
     /// The transforms for training and for inference, once the settings are found sound.
     pub(super) fn check(&self) -> Result<[Arc<dyn Transform>; 2]> {
         let Plan { size, steps, learning_rate, schedule, patience, .. } = self.plan;

@@ -34,17 +34,8 @@ impl<'a, O: Objective> Validator<'a, O> {
         if kind == Validation::Draw {
             return Ok(Self::Draw { data, sampler: objective.sampler(data)? });
         }
-        let by_name = |label: usize| {
-            let class = &data.classes()[label];
-            let unknown = || {
-                Error::setting(
-                    "validation set",
-                    format!("its class `{class}` is not among the training classes {:?}", train.classes()),
-                )
-            };
-            train.classes().iter().position(|name| name == class).ok_or_else(unknown)
-        };
-        let truth = labels(data)?.into_iter().map(by_name).collect::<Result<_>>()?;
+        let by_name = |label: usize| train.classes().iter().position(|name| *name == data.classes()[label]);
+        let truth = labels(data)?.into_iter().map(by_name).collect::<Option<_>>().expect("`fit` checked the classes");
         let mut members = vec![Vec::new(); train.classes().len()];
         labels(train)?.into_iter().enumerate().for_each(|(index, label)| members[label].push(index));
         let spread =

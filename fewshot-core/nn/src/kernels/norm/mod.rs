@@ -4,10 +4,13 @@
 mod backward;
 mod sums;
 
+use std::iter::repeat_n;
+
 use rayon::prelude::*;
 
+use super::buffer::by_pieces;
 use super::finish::leaky;
-use super::{buffer, vectorised};
+use super::vectorised;
 use sums::{Sums, means};
 
 /// Added to a variance before its root is taken, as in PyTorch.
@@ -91,11 +94,9 @@ impl Normalised {
 
     fn pick(&self) -> Vec<f32> {
         let [batch, height, width, count] = self.shape;
-        let mut picked = buffer::zeros(batch * (height / 2) * (width / 2) * count);
         let row_len = width * count;
-        let images =
-            picked.par_chunks_mut(height / 2 * (width / 2) * count).zip(self.input.par_chunks(height * row_len));
-        images.enumerate().for_each(|(image, (picked, input))| {
+        by_pieces(repeat_n(height / 2 * (width / 2) * count, batch), |image, picked| {
+            let input = &self.input[image * height * row_len..];
             // Under a negative gain the smallest input gives the largest output.
             let signs = self.each(image, |channel| 1f32.copysign(channel.gain));
             let larger = |a: f32, b: f32| if a > b { a } else { b };
@@ -116,32 +117,27 @@ impl Normalised {
                     }
                 },
             );
-        });
-        picked
+        })
     }
 
     pub fn output(&self) -> Vec<f32> {
         let (source, slope) = (self.picked.as_ref().unwrap_or(&self.input), self.slope);
-        let (mut output, image_len) = (buffer::zeros(source.len()), source.len() / self.shape[0]);
-        output.par_chunks_mut(image_len).zip(source.par_chunks(image_len)).enumerate().for_each(
-            |(image, (output, source))| {
-                let (gains, offsets) =
-                    (self.each(image, |channel| channel.gain), self.each(image, |channel| channel.offset));
-                vectorised(
-                    #[inline(always)]
-                    || {
-                        for (output, source) in output.chunks_mut(gains.len()).zip(source.chunks(gains.len())) {
-                            for (((output, value), gain), offset) in
-                                output.iter_mut().zip(source).zip(&gains).zip(&offsets)
-                            {
-                                *output = leaky(gain * value + offset, slope);
-                            }
+        by_pieces(repeat_n(source.len() / self.shape[0], self.shape[0]), |image, output| {
+            let source = &source[image * output.len()..];
+            let (gains, offsets) =
+                (self.each(image, |channel| channel.gain), self.each(image, |channel| channel.offset));
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (output, source) in output.chunks_mut(gains.len()).zip(source.chunks(gains.len())) {
+                        for (((output, value), gain), offset) in output.iter_mut().zip(source).zip(&gains).zip(&offsets)
+                        {
+                            *output = leaky(gain * value + offset, slope);
                         }
-                    },
-                );
-            },
-        );
-        output
+                    }
+                },
+            );
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::buffer::{self, LINE, Scratch};
+use super::buffer::{self, LINE, Scratch, by_pieces, chunks};
 use super::finish::Finish;
 use super::geometry::Geometry;
 use super::matmul::{Matrix, Packed, add_transposed_product, matrix, multiply, pack};
@@ -61,9 +61,8 @@ pub(super) fn convolve(
     input: &[f32],
     weights: &[Packed],
     finish: Option<&Finish>,
-    output: &mut [f32],
-) {
-    with_tile!(tile, g, convolve(input, weights, finish, output));
+) -> Vec<f32> {
+    with_tile!(tile, g, convolve(input, weights, finish))
 }
 
 pub(super) fn weight_gradient(tile: Tile, g: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
@@ -156,17 +155,23 @@ impl<const M: usize, const N: usize> Tiling<M, N> {
             let place = |row, column| Some((row * N + column) * outputs);
             sandwich(|| const { powers::<N, 3>(true) }, outputs, tap, target, place);
         });
-        (0..N * N).into_par_iter().map(|position| pack(transformed.at(position))).collect()
+        let halves = [0..N * N / 2, N * N / 2..N * N].into_par_iter().flat_map_iter(|positions| {
+            buffer::make_room(positions.len() * inputs * outputs);
+            positions.map(|position| pack(transformed.at(position)))
+        });
+        halves.collect()
     }
 
-    fn convolve(&self, input: &[f32], weights: &[Packed], finish: Option<&Finish>, output: &mut [f32]) {
+    fn convolve(&self, input: &[f32], weights: &[Packed], finish: Option<&Finish>) -> Vec<f32> {
         let [_, height, width, channels] = self.g.output_shape();
         let (row_len, image_len) = (width * channels, height * width * channels);
-        let mut bands: Vec<_> = output.chunks_mut(image_len).flat_map(|image| image.chunks_mut(M * row_len)).collect();
+        let band_lens = Vec::from_iter(chunks(image_len, M * row_len)).repeat(self.g.batch);
         // A block should stay in the cache, but must be large enough to be worth reading all the weights for.
         let per_block = self.bands_per_block((self.g.in_channels.min(channels) / 2).clamp(24, 192));
-        bands.par_chunks_mut(per_block).enumerate().for_each(|(block, bands)| {
+        by_pieces(band_lens.chunks(per_block).map(|lens| lens.iter().sum()), |block, mut output| {
             let first = block * per_block;
+            let lens = band_lens[first..].iter().take(per_block);
+            let mut bands: Vec<_> = lens.filter_map(|&len| output.split_off_mut(..len)).collect();
             let tiles = self.transform_input(first..first + bands.len(), input);
             let (product_len, stride) = (tiles.rows * channels, tiles.rows * channels + LINE);
             let mut products = Scratch::new(N * N * stride);
@@ -190,7 +195,7 @@ impl<const M: usize, const N: usize> Tiling<M, N> {
                     finish.apply(image * image_len + top * row_len, band);
                 }
             });
-        });
+        })
     }
 
     /// The same three steps, each by its adjoint.
