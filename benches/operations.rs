@@ -1,10 +1,10 @@
-//! criterion benchmarks of the same work that `peers` compares.
+//! criterion benchmarks of the work that `peers` compares, and of each public operation at several sizes.
 
 use criterion::{Criterion, SamplingMode, Throughput};
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    for work in fewshot_benches::all() {
+    for work in fewshot_benches::compared().into_iter().chain(fewshot_benches::sizes()) {
         let (group, name) = work.name.split_once(' ').expect("a group and a name");
         let mut timer = None;
         let mut group = criterion.benchmark_group(group);
