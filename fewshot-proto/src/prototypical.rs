@@ -150,7 +150,8 @@ fn squared_distances(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let centre = b.detach().mean_keepdim(0)?;
     let (a, b) = (a.broadcast_sub(&centre)?, b.broadcast_sub(&centre)?.t()?);
     let lengths = a.sqr()?.sum_keepdim(1)?.broadcast_add(&b.sqr()?.sum_keepdim(0)?)?;
-    Ok((lengths - (linear(&a, &b)? * 2.0)?)?.relu()?)
+    // Rounding may go below zero. A ReLU would also hide a NaN.
+    Ok((lengths - (linear(&a, &b)? * 2.0)?)?.abs()?)
 }
 
 /// `log(1 − p)` as the log of the other classes' sum, which stays finite when `p` rounds to 1.

@@ -31,7 +31,8 @@ pub fn assert_survives(files: impl IntoIterator<Item = (String, Vec<u8>)>, copie
     for (name, bytes) in files {
         for seed in 0..copies {
             tried += 1;
-            match std::panic::catch_unwind(|| Image::decode(&damaged(&bytes, seed))) {
+            let least_side = [usize::MAX, 1, usize::MAX, 6][seed as usize % 4];
+            match std::panic::catch_unwind(|| Image::decode_reduced(&damaged(&bytes, seed), least_side)) {
                 Ok(result) => refused += usize::from(result.is_err()),
                 Err(_) => panics.push((name.clone(), seed)),
             }
@@ -52,10 +53,12 @@ fn damaged_files_never_panic() {
 fn a_file_cut_short_is_an_error_or_the_whole_picture() {
     for path in files_in(&fixture("files")) {
         let bytes = fs::read(&path).unwrap();
-        let whole = Image::decode(&bytes).unwrap();
-        for length in 0..bytes.len() {
-            let part = Image::decode(&bytes[..length]);
-            assert!(part.ok().is_none_or(|image| image == whole), "{} cut to {length} bytes", path.display());
+        for least_side in [usize::MAX, 1] {
+            let whole = Image::decode_reduced(&bytes, least_side).unwrap();
+            for length in 0..bytes.len() {
+                let part = Image::decode_reduced(&bytes[..length], least_side);
+                assert!(part.ok().is_none_or(|image| image == whole), "{} cut to {length} bytes", path.display());
+            }
         }
     }
 }

@@ -97,3 +97,40 @@ fn unusable_settings_are_refused() {
     part.config["fitted"]["high"] = 0.into();
     assert!(matches!(registry().load::<Intake>(&part), Err(Error::DamagedPart { .. })));
 }
+
+#[test]
+fn frames_are_halved_while_they_keep_the_least_side() {
+    let ramp = Image::new(8, 4, 1, Pixels::U8((0..32).map(|n| 2 * n).collect())).unwrap();
+    let reduced = |least_side| Intake::default().reduce_to(least_side).reduce_to(1).apply(&ramp, 0).unwrap();
+    assert_eq!(reduced(2).pixels(), &Pixels::U8(vec![9, 13, 17, 21, 41, 45, 49, 53]));
+    assert_eq!([reduced(3), reduced(usize::MAX)], [ramp.clone(), ramp]);
+}
+
+#[test]
+fn a_jpeg_gives_the_same_frame_whether_it_or_the_intake_reduces_it() {
+    let both_ways = |jpeg: &[u8], least_side| {
+        let intake = Intake::default().reduce_to(least_side);
+        let [whole, reduced] = [usize::MAX, intake.least_side()].map(|side| Image::decode_reduced(jpeg, side).unwrap());
+        assert!(reduced.width() < whole.width());
+        [whole, reduced].map(|frame| intake.apply(&frame, 0).unwrap())
+    };
+    let wave = |n: usize| {
+        (128.0 + 90.0 * ((n / 3 % 256) as f32 / 40.0 + (n / 768) as f32 / 30.0 + (n % 3) as f32).sin()) as u8
+    };
+    let (grainy, mut jpeg) = (Vec::from_iter((0..256 * 192 * 3).map(|n| wave(n) + (n * n % 23) as u8)), Vec::new());
+    jpeg_encoder::Encoder::new(&mut jpeg, 85).encode(&grainy, 256, 192, jpeg_encoder::ColorType::Rgb).unwrap();
+    for least_side in [96, 40, 24, 10] {
+        let [a, b] = both_ways(&jpeg, least_side).map(|frame| frame.unit_samples());
+        let error = a.iter().zip(&b).map(|(a, b)| (a - b).abs()).sum::<f32>() / a.len() as f32;
+        assert!(a.len() == b.len() && error < 2.0 / 255.0, "off by {error} at {least_side}");
+    }
+    // Odd sizes round alike.
+    for name in ["progressive", "ink", "turned-6"] {
+        let jpeg = std::fs::read(crate::fixture(&format!("files/{name}.jpg"))).unwrap();
+        for [a, b] in [7, 4, 2].map(|least_side| both_ways(&jpeg, least_side)) {
+            assert_eq!((a.width(), a.height()), (b.width(), b.height()));
+        }
+    }
+    // A region is in the whole frame's pixels.
+    assert_eq!(Intake::default().reduce_to(8).region(Region::new(0, 0, 9, 9)).least_side(), usize::MAX);
+}

@@ -2,7 +2,7 @@
 
 use fewshot_core::augment::{Affine, Brightness, Noise, Pipeline};
 use fewshot_core::{Transform, expected_calibration_error};
-use fewshot_proto::{Learner, Memory};
+use fewshot_proto::{Architecture, Learner, Memory};
 
 use super::*;
 
@@ -151,4 +151,21 @@ fn slow_jittered_copies() {
         false_alarms
     }));
     assert!(false_alarms <= 0.1);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn slow_int8() {
+    let (train, test) = (open("steel/train"), open("steel/test"));
+    for encoder in [Architecture::Vgg16, Architecture::ResNet18, Architecture::InceptionV3, Architecture::Dinov2Small] {
+        let [exact, rounded] = [false, true].map(|int8| {
+            measure(
+                &format!("steel, {encoder}, int8 {int8}"),
+                &Learner::default().encoder(encoder).int8(int8),
+                &train,
+                &test,
+            )
+        });
+        assert!(rounded >= exact - 0.02);
+    }
 }

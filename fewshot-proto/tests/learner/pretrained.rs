@@ -1,6 +1,8 @@
 //! Quick checks with pretrained weights. They use `train` and `val` only.
 
-use fewshot_core::augment::Pixels;
+use fewshot_core::Transform;
+use fewshot_core::augment::{Pixels, Resize};
+use fewshot_nn::{Architecture, Device, Network, Weights};
 use fewshot_proto::{Image, Learner, Memory};
 
 use super::*;
@@ -50,4 +52,20 @@ fn thermal_classes_that_differ_only_in_level_are_told_apart() {
     };
     let (model, fresh) = (Learner::fast().fit(&set("infrared/train", 40)).unwrap(), set("infrared/val", 60));
     assert!(balanced_accuracy(&model, &fresh, &answers(&model, &fresh)) >= 0.95, "{model:?}");
+}
+
+#[test]
+#[ignore = "needs the data sets in FEWSHOT_DATA, and the four pretrained encoders"]
+fn int8_features_stay_near_the_exact_ones() {
+    let set = open("steel/val");
+    let images = [0, 45, 90, 135].map(|index| Resize::new(112, 112).apply(&set.image(index).unwrap(), 0).unwrap());
+    for encoder in [Architecture::Vgg16, Architecture::ResNet18, Architecture::InceptionV3, Architecture::Dinov2Small] {
+        let network = Network::pretrained(encoder, &Weights::Hub, &Device::Cpu, &Progress::default()).unwrap();
+        let exact = network.feature_maps(&images, &["pooled"]).unwrap().remove(0);
+        let rounded = network.int8(true).feature_maps(&images, &["pooled"]).unwrap().remove(0);
+        let error = ((&rounded - &exact).pow2().sum() / exact.pow2().sum()).sqrt();
+        println!("{encoder}: {error}");
+        // Without a dot product of bytes, no layer of VGG16 gains by it.
+        assert!((error > 0.0 || encoder == Architecture::Vgg16) && error < 0.5, "{encoder} is off by {error}");
+    }
 }

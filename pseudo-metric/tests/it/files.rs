@@ -202,7 +202,7 @@ fn labels_as_names_or_numbers_in_any_order() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 10_000, rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default() })]
 
     #[test]
     fn a_damaged_table_is_an_error_or_finite_numbers(

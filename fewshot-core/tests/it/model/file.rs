@@ -74,7 +74,7 @@ fn format_1_still_gives_its_predictions() {
 #[test]
 fn any_damage_is_detected() {
     let (folder, whole) = (tempfile::tempdir().unwrap(), bytes(&model(Knn::new(3))));
-    for seed in 0..2000 {
+    for seed in 0..10_000 {
         let (mut damaged, at) = (whole.clone(), mix_seed(seed, 0) as usize % whole.len());
         match seed % 4 {
             0 => damaged.truncate(at),

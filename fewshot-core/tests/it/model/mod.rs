@@ -1,6 +1,7 @@
 mod changes;
 mod file;
 mod heads;
+mod interrupted;
 mod monitoring;
 
 use std::sync::Arc;
