@@ -5,16 +5,18 @@
 
 use rayon::prelude::*;
 use rten_simd::SimdOp;
-use rten_vecmath::MinMax;
+use rten_vecmath::{MaxNum, MinMax};
 
 use super::buffer::Scratch;
 use super::finish::Finish;
 use super::geometry::Geometry;
 use super::matmul::{PackedBytes, bytes_saturate, multiply_bytes, pack_bytes};
-use super::{patches, vectorised};
+use super::{accumulate, patches, vectorised};
 
 /// Bytes move through [`patches`] four at a time, in the place of one float.
 const BYTES: usize = size_of::<f32>();
+/// The values that one thread surveys or rounds at a time.
+const PIECE: usize = 1 << 15;
 /// Adding this leaves a number from −2²² to 2²² rounded in the low bits. Unlike a cast, it compiles to vector code.
 const ROUNDER: f32 = (3 << 22) as f32;
 
@@ -24,68 +26,119 @@ pub(super) fn suits(g: &Geometry) -> bool {
 }
 
 pub(crate) struct Weights {
-    bytes: PackedBytes,
-    scales: Vec<f32>,
+    rounded: Rounded,
+    /// What rounding took from each input channel's share in each output, summed over the kernel.
+    lost: Rounded,
 }
 
 impl Weights {
     pub fn new(g: &Geometry, weights: &[f32]) -> Self {
-        let most = if bytes_saturate() { 63.0 } else { 127.0 };
-        let mut scales = vec![f32::MIN_POSITIVE; g.out_channels];
-        for row in weights.chunks(g.out_channels) {
-            scales.iter_mut().zip(row).for_each(|(scale, weight)| *scale = scale.max(weight.abs() / most));
-        }
-        let mut bytes = Vec::with_capacity(weights.len());
-        for row in weights.chunks(g.out_channels) {
-            bytes.extend(row.iter().zip(&scales).map(|(weight, scale)| (weight / scale + ROUNDER).to_bits() as i8));
-        }
-        Self { bytes: pack_bytes(&bytes, g.out_channels), scales }
+        let (rounded, lost) = Rounded::new(weights, g.in_channels, g.out_channels);
+        Self { rounded, lost: Rounded::new(&lost, g.in_channels, g.out_channels).0 }
     }
 
     pub fn convolve(&self, g: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
+        let (outputs, image_pixels) = (g.out_channels, g.output[0] * g.output[1]);
+        let (means, highest): (Vec<_>, Vec<_>) =
+            input.par_chunks(g.image_len()).map(|image| means_and_highest(image, g.in_channels)).unzip();
+        // Most of a channel is its mean, so most of the weights' error is known, and can be given back.
+        let (mut offsets, none) = (vec![0.0; g.batch * outputs], vec![0.0; outputs]);
+        self.lost.multiply_floats(&means.concat(), |_| &none, &mut offsets);
+        let offsets_from = |first: usize| {
+            let offsets = &offsets;
+            move |row: usize| &offsets[(first + row) / image_pixels * outputs..]
+        };
         if g.is_pointwise() {
             // Each pixel has a range of its own, which a transformer's few huge tokens call for.
-            return patches::convolve(g, input, finish, |_, pixels, output| {
-                let mut bytes = Scratch::new(pixels.len() / BYTES);
-                let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut bytes);
-                let quantise = |(pixel, bytes)| {
-                    let range = Range::new(MinMax::new(pixel).dispatch());
-                    range.quantise(pixel, bytes);
-                    range
-                };
-                let ranges: Vec<_> =
-                    pixels.chunks(g.in_channels).zip(bytes.chunks_mut(g.in_channels)).map(quantise).collect();
-                self.multiply(bytes, &ranges, output);
+            return patches::convolve(g, input, finish, |first, pixels, output| {
+                self.rounded.multiply_floats(pixels, offsets_from(first), output);
             });
         }
-        const PIECE: usize = 1 << 15;
+        let ranges: Vec<_> = highest.into_iter().map(|highest| Range::new((0.0, highest))).collect();
         let mut bytes = Scratch::new(input.len() / BYTES);
-        let images = input.par_chunks(g.image_len()).zip(bytes.par_chunks_mut(g.image_len() / BYTES));
-        let quantise = |(image, bytes): (&[f32], &mut [f32])| {
-            let highest = image.par_chunks(PIECE).map(|piece| MinMax::new(piece).dispatch().1).reduce(|| 0.0, f32::max);
-            let (range, pieces) = (Range::new((0.0, highest)), bytemuck::cast_slice_mut(bytes).par_chunks_mut(PIECE));
-            image.par_chunks(PIECE).zip(pieces).for_each(|(piece, bytes)| range.quantise(piece, bytes));
-            range
-        };
-        let ranges: Vec<_> = images.map(quantise).collect();
+        let images = bytemuck::cast_slice_mut(&mut bytes).par_chunks_mut(g.image_len());
+        images.zip(input.par_chunks(g.image_len())).zip(&ranges).for_each(|((bytes, image), range)| {
+            image
+                .par_chunks(PIECE)
+                .zip(bytes.par_chunks_mut(PIECE))
+                .for_each(|(piece, bytes)| range.quantise(piece, bytes));
+        });
         let packed = Geometry { in_channels: g.in_channels / BYTES, ..*g };
         patches::convolve(&packed, &bytes, finish, |first, patches, output| {
-            let pixels = first..first + output.len() / g.out_channels;
-            let ranges: Vec<_> = pixels.map(|pixel| ranges[pixel / (g.output[0] * g.output[1])]).collect();
-            self.multiply(bytemuck::cast_slice(patches), &ranges, output);
+            let pixels = first..first + output.len() / outputs;
+            let ranges: Vec<_> = pixels.map(|pixel| ranges[pixel / image_pixels]).collect();
+            self.rounded.multiply(bytemuck::cast_slice(patches), &ranges, offsets_from(first), output);
         })
     }
+}
 
-    /// Multiplies rows of bytes, each with its range, by the weights.
-    fn multiply(&self, rows: &[u8], ranges: &[Range], output: &mut [f32]) {
+/// The mean of each of an image's channels, and its highest value.
+fn means_and_highest(image: &[f32], channels: usize) -> (Vec<f32>, f32) {
+    let of_piece = |piece: &[f32]| {
+        let mut sums = vec![0.0; channels];
+        piece.chunks(channels).for_each(|pixel| accumulate(&mut sums, pixel));
+        (sums, MaxNum::new(piece).dispatch())
+    };
+    let (mut sums, mut highest) = (vec![0.0; channels], 0f32);
+    for piece in image.par_chunks(PIECE.next_multiple_of(channels)).map(of_piece).collect::<Vec<_>>() {
+        accumulate(&mut sums, &piece.0);
+        highest = highest.max(piece.1);
+    }
+    (sums.into_iter().map(|sum| sum / (image.len() / channels) as f32).collect(), highest)
+}
+
+/// A matrix of bytes with a scale for each column.
+struct Rounded {
+    bytes: PackedBytes,
+    scales: Vec<f32>,
+}
+
+impl Rounded {
+    /// Rounds a kernel, passing each tap's error on to the next, whose pixel is much the same. Also gives what is left.
+    fn new(weights: &[f32], inputs: usize, outputs: usize) -> (Self, Vec<f32>) {
+        // Half a step is kept for the error that is passed on.
+        let most = if bytes_saturate() { 62.5 } else { 126.5 };
+        let mut scales = vec![f32::MIN_POSITIVE; outputs];
+        for row in weights.chunks(outputs) {
+            scales.iter_mut().zip(row).for_each(|(scale, weight)| *scale = scale.max(weight.abs() / most));
+        }
+        let (mut bytes, mut errors) = (Vec::with_capacity(weights.len()), vec![0.0; inputs * outputs]);
+        for tap in weights.chunks(errors.len()) {
+            for (row, errors) in tap.chunks(outputs).zip(errors.chunks_mut(outputs)) {
+                bytes.extend(row.iter().zip(errors).zip(&scales).map(|((weight, error), scale)| {
+                    let byte = ((weight + *error) / scale + ROUNDER).to_bits() as i8;
+                    *error += weight - f32::from(byte) * scale;
+                    byte
+                }));
+            }
+        }
+        (Self { bytes: pack_bytes(&bytes, outputs), scales }, errors)
+    }
+
+    /// As [`multiply`](Self::multiply), after rounding each row within its own range.
+    fn multiply_floats<'a>(&self, rows: &[f32], offsets: impl Fn(usize) -> &'a [f32], output: &mut [f32]) {
+        let (len, mut bytes) = (self.bytes.rows(), Scratch::new(rows.len() / BYTES));
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut bytes);
+        let quantise = |(row, bytes)| {
+            let range = Range::new(MinMax::new(row).dispatch());
+            range.quantise(row, bytes);
+            range
+        };
+        let ranges: Vec<_> = rows.chunks(len).zip(bytes.chunks_mut(len)).map(quantise).collect();
+        self.multiply(bytes, &ranges, offsets, output);
+    }
+
+    /// Multiplies rows of bytes, each with its range, by the matrix, and adds each row's offsets.
+    fn multiply<'a>(&self, rows: &[u8], ranges: &[Range], offsets: impl Fn(usize) -> &'a [f32], output: &mut [f32]) {
         let zeros: Vec<u8> = ranges.iter().map(|range| range.zero).collect();
         multiply_bytes(bytemuck::cast_slice_mut(output), rows, &zeros, &self.bytes);
         vectorised(
             #[inline(always)]
             || {
-                for (row, &Range { step, .. }) in output.chunks_exact_mut(self.scales.len()).zip(ranges) {
-                    for (value, scale) in row.iter_mut().zip(&self.scales) {
-                        *value = value.to_bits() as i32 as f32 * step * scale;
+                for (index, row) in output.chunks_exact_mut(self.scales.len()).enumerate() {
+                    let step = ranges[index].step;
+                    for ((value, scale), offset) in row.iter_mut().zip(&self.scales).zip(offsets(index)) {
+                        *value = value.to_bits() as i32 as f32 * step * scale + offset;
                     }
                 }
             },

@@ -138,7 +138,7 @@ impl Network {
 
     /// Whether inference on the CPU multiplies in 8-bit integers, in the layers where this processor gains by it.
     ///
-    /// Features move by a few per cent, so fit a head with the same setting as it is used with. The setting is saved
+    /// Features move by up to about 15%, so fit a head with the same setting as it is used with. The setting is saved
     /// with the network, whose weights stay in `f32`.
     pub fn int8(mut self, int8: bool) -> Self {
         self.config.int8 = int8;
