@@ -17,7 +17,7 @@ pub enum RawFormat {
 
 impl RawFormat {
     /// The size of one pixel.
-    pub fn bytes_per_pixel(self) -> usize {
+    pub(crate) fn bytes_per_pixel(self) -> usize {
         match self {
             Self::Grey8 => 1,
             Self::Grey16 => 2,

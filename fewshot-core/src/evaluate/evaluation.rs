@@ -183,10 +183,17 @@ impl Truth {
     fn new(known: &[String], test: &dyn Dataset) -> Result<Self> {
         let mut classes = known.to_vec();
         let mut positions = vec![None; test.classes().len()];
+        // Letter case counts only where it tells two classes of either side apart.
+        let in_another_case = |name: &str| {
+            let is_alike = |class: &&String| class_name(class).to_lowercase() == name.to_lowercase();
+            let is_plain = [known, test.classes()].iter().all(|side| side.iter().filter(is_alike).count() == 1);
+            known.iter().position(|class| is_plain && is_alike(&class))
+        };
         let mut position = |label: usize| {
             *positions[label].get_or_insert_with(|| {
                 let name = class_name(&test.classes()[label]);
-                classes.iter().position(|class| class_name(class) == name).unwrap_or_else(|| {
+                let exact = classes.iter().position(|class| class_name(class) == name);
+                exact.or_else(|| in_another_case(&name)).unwrap_or_else(|| {
                     classes.push(name);
                     classes.len() - 1
                 })

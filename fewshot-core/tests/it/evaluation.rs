@@ -17,8 +17,8 @@ fn evaluate(model: &Model, test: &dyn Dataset) -> Evaluation {
 
 #[test]
 fn classes_are_matched_by_name() {
-    // The model's first class is missing, one image of `c` is filed under `b`, and `a new one` was never learnt.
-    let filed = [(2, "c"), (1, "b"), (2, "b"), (2, "c"), (3, "a new one")];
+    // The model's first class is missing, `b` is in capitals, one image of `c` is filed under it, and `a new one` was never learnt.
+    let filed = [(2, "c"), (1, "B"), (2, "B"), (2, "c"), (3, "a new one")];
     let test = Memory::new(filed.into_iter().zip(900..).map(|((state, class), seed)| (scene(state, seed), class)));
     let result = evaluate(&model(), &test);
     let classes: Vec<_> =

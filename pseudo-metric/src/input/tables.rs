@@ -3,9 +3,10 @@ use std::path::{Path, PathBuf};
 
 use fewshot_core::list_folder;
 use ndarray::{Array2, ArrayView2, Axis};
+use unicode_normalization::UnicodeNormalization;
 
 use super::table::{Table, is_table, unreadable};
-use super::target::{Target, is_row_count};
+use super::target::{Target, by_name, is_row_count};
 use crate::{Candidate, Error, Ranker, Result, check};
 
 /// Candidates that were run elsewhere: a table of target features, and a folder with a table of predictions for each.
@@ -25,6 +26,8 @@ pub struct Tables {
     target: Target,
     /// Whether the ids are the first candidate's, since the features have none.
     borrowed_ids: bool,
+    /// The heading of the first candidate's column, if it has only that of class 1.
+    lone_class: Option<String>,
     predictions: Vec<PathBuf>,
     candidate_features: Option<PathBuf>,
     logits: bool,
@@ -42,6 +45,7 @@ impl Tables {
         check::at_least(features.as_ref().display(), "rows", values.nrows(), 2)?;
         check::varied(features.as_ref().display(), values.view())?;
         let classes = class_names(&first).map_or_else(|| check::numbered(first.values.ncols().max(2)), <[_]>::to_vec);
+        let lone_class = lone_heading(&first).cloned();
         let is_named =
             |ids: &Vec<String>| ids.len() == values.nrows() && ids.iter().any(|id| id.parse::<usize>().is_err());
         let borrowed = first.ids.filter(|first| is_named(first) && ids.as_deref().is_none_or(is_row_count));
@@ -49,6 +53,7 @@ impl Tables {
             borrowed_ids: borrowed.is_some(),
             target: Target { images: values.nrows(), ids: borrowed.or(ids), classes },
             features: values,
+            lone_class,
             predictions: files,
             candidate_features: None,
             logits: false,
@@ -92,7 +97,10 @@ impl Tables {
     }
 
     fn read_candidate(&self, path: &Path) -> Result<Candidate> {
-        let table = Table::read(path)?;
+        let mut table = Table::read(path)?;
+        if lone_heading(&table).is_some_and(|heading| heading.to_lowercase() == self.target.classes[0].to_lowercase()) {
+            table.values.mapv_inplace(|value| if self.logits { -value } else { 1.0 - value });
+        }
         let order = class_names(&table).map(|names| self.class_order(path, names)).transpose()?;
         if self.borrowed_ids && !self.is_in_order(path, &table)? {
             let reason = "its images are in another order than the first candidate's, and the features name none";
@@ -115,17 +123,18 @@ impl Tables {
     fn class_order(&self, path: &Path, names: &[String]) -> Result<Vec<usize>> {
         let classes = self.target.classes();
         check::count(path.display(), "classes", names.len(), classes.len())?;
-        let columns: HashMap<&String, usize> = names.iter().zip(0..).collect();
+        let columns: HashMap<String, usize> = names.iter().map(|name| name.nfc().collect()).zip(0..).collect();
         check::count(path.display(), "different class names", columns.len(), names.len())?;
         if *classes == check::numbered(classes.len()) && !classes.iter().all(|class| columns.contains_key(class)) {
-            return Ok((0..classes.len()).collect());
+            let is_turned = self.lone_class.as_ref().is_some_and(|class| by_name(&columns, class) == Some(0));
+            return Ok(if is_turned { vec![1, 0] } else { (0..classes.len()).collect() });
         }
         let unknown = |class: &String| Error::UnknownClass {
             what: path.display().to_string(),
             class: class.clone(),
             classes: names.to_vec(),
         };
-        classes.iter().map(|class| columns.get(class).copied().ok_or_else(|| unknown(class))).collect()
+        classes.iter().map(|class| by_name(&columns, class).ok_or_else(|| unknown(class))).collect()
     }
 
     fn with_features(&self, candidate: Candidate, files: &[PathBuf]) -> Result<Candidate> {
@@ -143,6 +152,11 @@ fn tables_in(folder: &Path) -> Result<Vec<PathBuf>> {
 
 fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// What heads a sigmoid's one column, unless it is only a number.
+fn lone_heading(table: &Table) -> Option<&String> {
+    table.columns.as_ref().filter(|names| names.len() == 1 && names[0] != "0").map(|names| &names[0])
 }
 
 /// The header, unless it only numbers the columns or heads a sigmoid's one.

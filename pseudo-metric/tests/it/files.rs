@@ -50,6 +50,10 @@ fn text_tables_as_people_save_them() {
         (b"# a b\n2.5e-01 7.5e-01\n1.0e+00  0.0e+00\n5.0e-01 5.0e-01\n", "", "a|b"),
         (b"answer,frame,path,id\npath,0.25,0.75,x\nframe,1,0,y\npath,0.5,0.5,z\n", "x|y|z", "frame|path"),
         (&utf16, "", "a|b"),
+        (b"Run 3,\n,\na,b\n0.25,0.75\n1,0\n0.5,0.5\n", "", "a|b"),
+        (b"# Saved: today\n# By: a script\na, b\n0.25, 0.75\n1, 0\n0.5, 0.5\n", "", "a|b"),
+        (b"Run 3, camera A\na;b\n0,25;0,75\n1;0\n0,5;0,5\n", "", "a|b"),
+        (b"Run 3,,\n,0,1\n0,0.25,0.75\n1,1.0,0.0\n2,0.5,0.5\n", "0|1|2", "0|1"),
     ] {
         let expected = Table {
             values: array![[0.25, 0.75], [1.0, 0.0], [0.5, 0.5]],
@@ -64,7 +68,8 @@ fn text_tables_as_people_save_them() {
             String::from_utf8_lossy(text)
         );
     }
-    for text in ["0\n0.25\n0.5\n", "p\n0,25\n0,5\n", "p of fault\n0.25\n0.5\n", "0.25\n0.5"] {
+    for text in ["0\n0.25\n0.5\n", "p\n0,25\n0,5\n", "p of fault\n0.25\n0.5\n", "0.25\n0.5", "Run 3\n\np\n0,25\n0,5\n"]
+    {
         assert_eq!(read(text).unwrap().values, array![[0.25], [0.5]], "{text}");
     }
     assert_eq!(read("0,1\n1,0\n1,0\n").unwrap().values, array![[0.0, 1.0], [1.0, 0.0], [1.0, 0.0]]);
@@ -162,6 +167,21 @@ fn tables_join_by_image_and_class_name() {
 }
 
 #[test]
+fn a_heading_names_its_class_in_any_case_and_alone() {
+    let tables = [("cold,hot", "0.75,0.25"), ("HOT,Cold", "0.25,0.75"), ("cold", "0.75"), ("hot", "0.25")]
+        .map(|(header, row)| [header, row, row, row, row].join("\n"));
+    let [both, upper, cold, hot] = tables.each_ref().map(String::as_bytes);
+    for [a, b] in [[both, upper], [both, cold], [both, hot], [cold, both], [hot, both]] {
+        let folder = folder(&[("features", b"1.5\n2.5\n8.5\n9.5\n"), ("p/a.csv", a), ("p/b.csv", b)]);
+        let tables = open(folder.path()).unwrap();
+        let mut ranker = Ranker::params().fit(tables.features()).unwrap();
+        tables.add_to(&mut ranker).unwrap();
+        let read: Vec<_> = ranker.candidates().map(|candidate| candidate.probabilities()).collect();
+        assert_eq!(read[0], read[1], "{}", String::from_utf8_lossy(&[a, b].concat()));
+    }
+}
+
+#[test]
 fn an_order_that_cannot_be_known_is_refused() {
     let features = b"1.5\n2.5\n8.5\n9.5\n";
     for (first, other) in [
@@ -185,6 +205,8 @@ fn labels_as_names_or_numbers_in_any_order() {
     for text in [
         &b"crack\nno fault\ncrack\n"[..],
         b"1\n0\n1\n",
+        b"Run 3\n\nLabel\nCRACK\nNo Fault\ncrack\n",
+        b"Run 3\nfile,label\nz.jpg,crack\ny.jpg,no fault\nx.jpg,crack\n",
         b"0\n1\n0\n1\n",
         b"state\n1.0e+00\n0.0\n1\n",
         b",0\n0,1\n1,0\n2,1\n",

@@ -65,6 +65,11 @@ pub(super) fn label_columns(first: &Row, second: Option<&Row>) -> (usize, Option
     (labels, others.min_by_key(|&column| (!is_id_heading(&first[column]), !is_name(column))))
 }
 
+/// Whether more than its first cell is filled.
+pub(super) fn is_wide(row: &Row) -> bool {
+    row[1..].iter().any(|cell| !cell.is_empty())
+}
+
 pub(super) fn is_id_heading(cell: &str) -> bool {
     // The second is what pandas calls an index that it wrote and then read as a column.
     ID_HEADINGS.iter().any(|heading| cell.eq_ignore_ascii_case(heading)) || cell.starts_with("Unnamed: ")

@@ -6,7 +6,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use ndarray::Array2;
 
-use super::layout::{Layout, Row, is_id_heading, is_label_heading, label_columns};
+use super::layout::{Layout, Row, is_id_heading, is_label_heading, is_wide, label_columns};
 use super::{MOST_CELLS, Table, open, unreadable};
 use crate::{Error, Result, check};
 
@@ -41,10 +41,14 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn into_numbers(mut self) -> Result<Table> {
-        let first: Vec<(u64, Row)> = self.by_ref().take(FIRST_ROWS).collect::<Result<_>>()?;
-        let rows: Vec<Row> = first.iter().map(|(_, row)| row.clone()).collect();
-        check::at_least(self.path.display(), "rows", rows.len(), 1)?;
         let (path, delimiter) = (self.path, self.delimiter);
+        let mut first: Vec<(u64, Row)> = self.by_ref().take(FIRST_ROWS).collect::<Result<_>>()?;
+        // Lone cells of text at the top are titles, but for the one that heads a lone column.
+        if let Some(start) = first.iter().position(|(_, row)| is_wide(row) || number(&row[0], delimiter).is_some()) {
+            first.drain(..if is_wide(&first[start].1) { start } else { start.saturating_sub(1) });
+        }
+        let rows: Vec<Row> = first.iter().map(|(_, row)| row.clone()).collect();
+        check::at_least(path.display(), "rows", rows.len(), 1)?;
         let layout = Layout::of(&rows, |cell| number(cell, delimiter).is_some());
         let (mut values, mut ids, mut count) = (Vec::new(), Vec::new(), 0);
         for row in first.into_iter().skip(layout.has_header.into()).map(Ok).chain(self.by_ref()) {
@@ -81,6 +85,10 @@ impl<'a> Text<'a> {
             // Here a space is part of a class's name.
             rows.iter_mut().for_each(|(_, row)| *row = vec![row.join(" ")]);
         }
+        let heads_all = |at: usize| rows.len() == at + 1 + images && is_label_heading(&rows[at].1[0]);
+        let titles = (0..rows.len()).find(|&at| is_wide(&rows[at].1) || is_class(&rows[at].1[0]) || heads_all(at));
+        let titles = titles.filter(|&at| is_wide(&rows[at].1) || heads_all(at));
+        rows.drain(..titles.unwrap_or(0));
         check::at_least(path.display(), "rows", rows.len(), 1)?;
         let first = &rows[0].1;
         rows.iter().try_for_each(|(line, row)| check_width(path, *line, row, first.len()))?;
@@ -131,9 +139,14 @@ pub(super) fn decode(file: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().strip_bom(true).build(file)
 }
 
-/// The first that every line has. Commas come after those that go with decimal commas, and none is one column.
+/// The first that every line has, but for titles above a header. Commas come after those that go with decimal commas, and none is one column.
 fn delimiter(lines: &[&[u8]]) -> u8 {
-    let in_all = |delimiter: &u8| lines.iter().all(|line| line.contains(delimiter) || line.trim_ascii().is_empty());
+    let is_header = |line: &[u8]| line.iter().any(|byte| !b"0123456789eE+-.,;\t\" ".contains(byte));
+    let in_all = |delimiter: &u8| {
+        let has_it = |line: &&[u8]| line.contains(delimiter) || line.trim_ascii().is_empty();
+        let start = lines.iter().position(|line| line.contains(delimiter) && is_header(line)).unwrap_or(0);
+        lines[start..].iter().all(has_it) && (lines[..start].iter().all(has_it) || start + 1 < lines.len())
+    };
     let in_first = |delimiter: &u8| lines.first().is_some_and(|line| line.contains(delimiter));
     b"\t;, ".iter().copied().find(in_all).or_else(|| b"\t;,".iter().copied().find(in_first)).unwrap_or(b';')
 }
