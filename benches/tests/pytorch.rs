@@ -90,7 +90,9 @@ impl Encoder for Spy {
 fn check_one_step(task: &str, network: Network, size: usize) {
     let (architecture, folder, batch) = (network.architecture(), tempfile::tempdir().unwrap(), Arc::default());
     let data = Memory::new((0..30).map(|index| (picture(size, size, index), format!("{}", index % 3))));
-    let training = Training::paper().size(size).epochs(1).steps(1).checkpoint(folder.path().join("run"));
+    // At this rate the checkpoint keeps the first weights, and Adam's moments give their gradients.
+    let training =
+        Training::paper().size(size).epochs(1).steps(1).learning_rate(1e-30).checkpoint(folder.path().join("run"));
     let spy = Spy(network, Arc::clone(&batch));
     let model = match task {
         "proto" => Prototypical::new(spy).training(training).fit(&data, None),
@@ -103,7 +105,8 @@ fn check_one_step(task: &str, network: Network, size: usize) {
     let under = |prefix| -> Tensors {
         run.iter().filter_map(|(name, value)| Some((name.strip_prefix(prefix)?.into(), value.clone()))).collect()
     };
-    let mut given = under("best.");
+    let mut given = under("");
+    given.retain(|name, _| !name.starts_with("moment"));
     given.insert("images".into(), batch.lock().unwrap().clone().unwrap());
     let expected = pytorch(task, architecture, &given);
 

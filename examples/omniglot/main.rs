@@ -26,9 +26,9 @@ struct Args {
     #[arg(long, value_enum, default_value_t = Method::Proto)]
     method: Method,
     /// The epochs of 100 batches
-    #[arg(long, value_name = "N", default_value_t = 30)]
+    #[arg(long, value_name = "N", default_value_t = 50)]
     epochs: usize,
-    /// The split that the prototypical network is scored on: choose settings on `val`
+    /// The split that the prototypical network is scored on: choose settings on `val`. For `test`, it learns `val` too
     #[arg(long, default_value = "test", value_parser = ["val", "test"])]
     split: String,
     /// Keep the training in this file, and resume from it
@@ -69,7 +69,8 @@ impl Args {
     }
 
     fn prototypical(&self) -> Result<()> {
-        let (train, unseen) = (data::split(&self.dir, "train")?, data::split(&self.dir, &self.split)?);
+        let seen = if self.split == "val" { "train" } else { "trainval" };
+        let (train, unseen) = (data::split(&self.dir, seen)?, data::split(&self.dir, &self.split)?);
         let model =
             Prototypical::new(self.encoder()?).episodes(100, 1, 2).training(self.training()).fit(&train, None)?;
         let features = embed_all(&model, &unseen, &progress_bar())?;

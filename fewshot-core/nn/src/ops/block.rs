@@ -1,10 +1,12 @@
 //! A convolution with all that follows it, as one node of the graph.
 
+use std::sync::Arc;
+
 use candle_core::{Result, Tensor, bail};
 
 use super::bridge::with_values;
 use super::conv::{Convolution, Window};
-use super::graph::record;
+use super::graph::{record, used_up};
 use super::portable;
 use crate::kernels::accumulate;
 use crate::kernels::norm::{Norm, Normalised};
@@ -55,8 +57,11 @@ impl Block {
         let statistics = Tensor::from_vec(normalised.statistics(), (2, channels), input.device())?;
         let (output, shape) = (normalised.output(), [batch, height / side, width / side, channels]);
         let through_convolution = convolution.backward(input, weights);
-        let output = record([input, weights, affine], output, shape, move |gradient| {
-            let (before_norm, of_affine) = normalised.backward(&gradient);
+        let normalised = Arc::new(normalised);
+        let lent = Arc::downgrade(&normalised);
+        let remake = Arc::new(move || Some(lent.upgrade()?.output()));
+        let output = record([input, weights, affine], output, shape, Some(remake), move |gradient| {
+            let (before_norm, of_affine) = Arc::into_inner(normalised).ok_or_else(used_up)?.backward(&gradient);
             drop(gradient);
             let [of_input, of_weights, _] = through_convolution(before_norm)?;
             Ok([of_input, of_weights, Some(of_affine)])
@@ -75,5 +80,5 @@ pub fn add(a: &Tensor, b: &Tensor) -> Result<Tensor> {
         accumulate(&mut sum, b);
         sum
     })?;
-    record([a, b, b], sum, a.dims4()?.into(), |gradient| Ok([Some(gradient.clone()), Some(gradient), None]))
+    record([a, b, b], sum, a.dims4()?.into(), None, |gradient| Ok([Some(gradient.clone()), Some(gradient), None]))
 }

@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor, bail};
 
 use super::bridge::with_values;
-use super::graph::{Gradients, record};
+use super::graph::{Gradients, keep, record};
 use super::portable;
 use crate::kernels::conv::{self as kernel, Algorithm, Filter};
 use crate::kernels::geometry::Geometry;
@@ -110,9 +110,9 @@ impl Convolution {
 
     /// What turns the output's gradient into those of the input and the weights, each only if something depends on it.
     pub fn backward(self, input: &Tensor, weights: &Tensor) -> impl FnOnce(Vec<f32>) -> Result<Gradients> + use<> {
-        let (wanted, input, weights) = ([input.track_op(), weights.track_op()], input.detach(), weights.detach());
+        let (wanted, input, weights) = ([input.track_op(), weights.track_op()], keep(input), weights.detach());
         move |gradient| {
-            with_values([&input, &weights], |[input, weights]| {
+            with_values([&input()?, &weights], |[input, weights]| {
                 let [before, after] = if self.transposed { [&gradient, input] } else { [input, &gradient] };
                 [
                     wanted[0].then(|| self.adjoint().forward(&gradient, weights)),
@@ -136,6 +136,6 @@ impl Convolution {
             return self.portable(input, weights);
         }
         let output = with_values([input, weights], |[input, weights]| self.forward(input, weights))?;
-        record([input, weights, weights], output, self.output_shape(), self.backward(input, weights))
+        record([input, weights, weights], output, self.output_shape(), None, self.backward(input, weights))
     }
 }

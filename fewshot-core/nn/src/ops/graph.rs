@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use candle_core::{CpuStorage, CustomOp1, CustomOp3, DType, Device, Layout, Result, Shape, Tensor, TensorId, bail};
+use candle_core::{CpuStorage, CustomOp1, CustomOp3, DType, Device, Error, Layout, Result, Shape, Tensor, TensorId};
 
 use super::bridge::tensor;
 use crate::kernels::accumulate;
@@ -15,8 +15,11 @@ use crate::kernels::accumulate;
 /// For each input, its gradient if it has one.
 pub(super) type Gradients = [Option<Vec<f32>>; 3];
 
+/// Computes a result again, from what its own backward pass keeps. Gives nothing once that has run.
+pub(super) type Remake = Arc<dyn Fn() -> Option<Vec<f32>> + Send + Sync>;
+
 /// The link of each result that is alive.
-static LINKS: LazyLock<Mutex<HashMap<TensorId, (Tensor, Inbox)>>> = LazyLock::new(Mutex::default);
+static LINKS: LazyLock<Mutex<HashMap<TensorId, (Tensor, Inbox, Option<Remake>)>>> = LazyLock::new(Mutex::default);
 
 /// A kernel's result as a function of `inputs`. Repeat an input to make up the three.
 ///
@@ -25,6 +28,7 @@ pub(super) fn record(
     inputs: [&Tensor; 3],
     values: Vec<f32>,
     shape: [usize; 4],
+    remake: Option<Remake>,
     backward: impl FnOnce(Vec<f32>) -> Result<Gradients> + Send + 'static,
 ) -> Result<Tensor> {
     if !inputs.iter().any(|input| input.track_op()) {
@@ -36,8 +40,21 @@ pub(super) fn record(
     let outboxes = links.map(|link| link.map(|link| link.1));
     let link = a.apply_op3(&b, &c, Link { inbox: inbox.clone(), outboxes, backward: Mutex::new(Some(backward)) })?;
     let result = link.apply_op1(Output { values: Mutex::new(values), shape, inbox: inbox.clone(), id: id.clone() })?;
-    lock(&LINKS).insert(*id.get_or_init(|| result.id()), (link, inbox));
+    lock(&LINKS).insert(*id.get_or_init(|| result.id()), (link, inbox, remake));
     Ok(result)
+}
+
+/// What gives a backward pass its input's values. Where those can be remade, their memory is free in between.
+pub(super) fn keep(input: &Tensor) -> Box<dyn FnOnce() -> Result<Tensor> + Send> {
+    let (shape, remake) = (input.shape().clone(), lock(&LINKS).get(&input.id()).and_then(|link| link.2.clone()));
+    match (remake, input.detach()) {
+        (None, values) => Box::new(|| Ok(values)),
+        (Some(remake), _) => Box::new(move || Tensor::from_vec(remake().ok_or_else(used_up)?, shape, &Device::Cpu)),
+    }
+}
+
+pub(super) fn used_up() -> Error {
+    Error::msg("gradients can be taken once for each forward pass")
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -91,9 +108,7 @@ impl<B: FnOnce(Vec<f32>) -> Result<Gradients>> CustomOp3 for Link<B> {
         _: &Tensor,
         _: &Tensor,
     ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
-        let (Some(backward), Some(gradient)) = (lock(&self.backward).take(), lock(&self.inbox.0).take()) else {
-            bail!("gradients can be taken once for each forward pass")
-        };
+        let (backward, gradient) = lock(&self.backward).take().zip(lock(&self.inbox.0).take()).ok_or_else(used_up)?;
         let send = |gradient: Option<Vec<f32>>, input: &Tensor, outbox: &Option<Inbox>| {
             let sent = gradient.filter(|_| input.track_op()).map(|gradient| match outbox {
                 Some(outbox) => outbox.add(gradient),

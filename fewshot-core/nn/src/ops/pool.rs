@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 
 use super::bridge::{tensor, with_values};
-use super::graph::record;
+use super::graph::{keep, record};
 use super::{Window, portable};
 use crate::kernels::geometry::Geometry;
 use crate::kernels::pool as kernel;
@@ -20,10 +20,10 @@ pub fn max_pool(input: &Tensor, side: usize, window: Window) -> Result<Tensor> {
         return portable::max_pool(input, &geometry);
     }
     let output = with_values([input], |[input]| kernel::max(&geometry, input))?;
-    let kept = input.detach();
-    record([input; 3], output, geometry.output_shape(), move |gradient| {
+    let kept = keep(input);
+    record([input; 3], output, geometry.output_shape(), None, move |gradient| {
         let of_input = |[input]: [&[f32]; 1]| kernel::max_gradient(&geometry, input, &gradient);
-        Ok([Some(with_values([&kept], of_input)?), None, None])
+        Ok([Some(with_values([&kept()?], of_input)?), None, None])
     })
 }
 

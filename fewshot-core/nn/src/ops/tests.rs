@@ -103,6 +103,20 @@ fn a_result_that_kernels_and_candle_both_read_passes_a_gradient_check() {
 }
 
 #[test]
+fn a_block_whose_output_is_remade_passes_a_gradient_check() {
+    let block = Block { window: Window::new(1, 1), transposed: false, norm: Norm::Batch, slope: 0.2, pool: true };
+    let portable = |map: &Tensor, x: &[Tensor]| -> Result<Tensor> {
+        let convolved = Convolution::new(map, &x[1], block.window, false)?.portable(map, &x[1])?;
+        Ok(portable::finish_block(&block, &convolved, &x[2])?.0)
+    };
+    check(
+        &[&[2, 9, 8, 4], &[3, 3, 4, 4], &[2, 4]],
+        &|x| block.apply(&block.apply(&x[0], &x[1], &x[2])?, &x[1], &x[2]),
+        &|x| portable(&portable(&x[0], x)?, x),
+    );
+}
+
+#[test]
 fn a_tied_window_passes_its_gradient_on_once() -> Result<()> {
     let ones = |shape: &[usize]| Var::ones(shape, DType::F32, &candle_core::Device::Cpu);
     let input = ones(&[1, 2, 2, 1])?;

@@ -77,6 +77,7 @@ impl Training {
                 adam: Adam::new(&weights, [0.9, 0.999])?,
                 best: weights
                     .iter()
+                    .filter(|_| validation.is_some())
                     .map(|weight| Weight::new(format!("best.{}", weight.name), &weight.value))
                     .collect::<Result<_>>()?,
                 encoder: &*encoder,
@@ -110,7 +111,7 @@ struct Run<'a, O: Objective> {
     validator: Option<Validator<'a, O>>,
     adam: Adam,
     weights: Vec<Weight>,
-    /// A copy of `weights` from the best epoch.
+    /// A copy of `weights` from the best epoch, if there is a validation set to judge by.
     best: Vec<Weight>,
 }
 
@@ -138,6 +139,8 @@ impl<O: Objective> Run<'_, O> {
         save(&state)?;
         let mut saved = Instant::now();
         while state.steps_taken < plan.total_steps() && !out_of_patience(&state.history) {
+            // What the encoder derived from its weights for inference is about to be stale, and takes much memory.
+            self.encoder.weights_changed();
             // On a thread of the pool, each kernel starts at once instead of waking one up.
             rayon::scope(|_| self.step(&mut state))?;
             if state.steps_taken.is_multiple_of(plan.steps) {
