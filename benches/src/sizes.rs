@@ -67,8 +67,9 @@ fn networks() -> Vec<Work> {
 
 fn images(width: usize, height: usize) -> Vec<Work> {
     type Make<T> = fn(&Image) -> T;
+    type Frame = fn(usize, usize) -> Image;
     let (name, items) = (|what: &str| format!("size {what} {width}x{height}"), width * height / 1000);
-    let (colour, thermal): (fn(usize, usize) -> Image, fn(usize, usize) -> Image) = (camera_frame, thermal_frame);
+    let (colour, thermal): (Frame, Frame) = (camera_frame, thermal_frame);
     let png: Make<Vec<u8>> = |frame| frame.to_png().unwrap();
     let files = [("jpeg", colour, jpeg as Make<_>), ("png", colour, png), ("16-bit png", thermal, png)];
     let decoding = files.map(|(format, frame, encode)| {
@@ -129,7 +130,8 @@ fn fit(head: impl Head + 'static, data: &dyn Dataset) -> Model {
 fn models(images: usize) -> Vec<Work> {
     let name = |what: &str| format!("size {what}, {images} support images of {} classes", images / 50);
     let data = move || patterns(images, images / 50, 0);
-    let heads: [(&str, fn() -> Arc<dyn Head>); 3] = [
+    type NewHead = fn() -> Arc<dyn Head>;
+    let heads: [(&str, NewHead); 3] = [
         ("prototypes", || Arc::new(Prototypes::euclidean())),
         ("knn", || Arc::new(Knn::new(5))),
         ("ridge", || Arc::new(Ridge::gaussian(0.1, 0.5))),

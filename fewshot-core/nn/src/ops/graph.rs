@@ -18,8 +18,16 @@ pub(super) type Gradients = [Option<Vec<f32>>; 3];
 /// Computes a result again, from what its own backward pass keeps. Gives nothing once that has run.
 pub(super) type Remake = Arc<dyn Fn() -> Option<Vec<f32>> + Send + Sync>;
 
-/// The link of each result that is alive.
-static LINKS: LazyLock<Mutex<HashMap<TensorId, (Tensor, Inbox, Option<Remake>)>>> = LazyLock::new(Mutex::default);
+/// What a kernel needs of a result that it reads.
+#[derive(Clone)]
+struct Source {
+    link: Tensor,
+    inbox: Inbox,
+    remake: Option<Remake>,
+}
+
+/// One for each result that is alive.
+static SOURCES: LazyLock<Mutex<HashMap<TensorId, Source>>> = LazyLock::new(Mutex::default);
 
 /// A kernel's result as a function of `inputs`. Repeat an input to make up the three.
 ///
@@ -34,19 +42,20 @@ pub(super) fn record(
     if !inputs.iter().any(|input| input.track_op()) {
         return tensor(values, shape);
     }
-    let links = inputs.map(|input| lock(&LINKS).get(&input.id()).cloned());
-    let [a, b, c] = [0, 1, 2].map(|n| links[n].as_ref().map_or(inputs[n], |link| &link.0).clone());
+    let sources = inputs.map(|input| lock(&SOURCES).get(&input.id()).cloned());
+    let [a, b, c] = [0, 1, 2].map(|n| sources[n].as_ref().map_or(inputs[n], |source| &source.link).clone());
     let (inbox, id) = (Inbox::default(), Arc::new(OnceLock::new()));
-    let outboxes = links.map(|link| link.map(|link| link.1));
+    let outboxes = sources.map(|source| source.map(|source| source.inbox));
     let link = a.apply_op3(&b, &c, Link { inbox: inbox.clone(), outboxes, backward: Mutex::new(Some(backward)) })?;
     let result = link.apply_op1(Output { values: Mutex::new(values), shape, inbox: inbox.clone(), id: id.clone() })?;
-    lock(&LINKS).insert(*id.get_or_init(|| result.id()), (link, inbox, remake));
+    lock(&SOURCES).insert(*id.get_or_init(|| result.id()), Source { link, inbox, remake });
     Ok(result)
 }
 
 /// What gives a backward pass its input's values. Where those can be remade, their memory is free in between.
 pub(super) fn keep(input: &Tensor) -> Box<dyn FnOnce() -> Result<Tensor> + Send> {
-    let (shape, remake) = (input.shape().clone(), lock(&LINKS).get(&input.id()).and_then(|link| link.2.clone()));
+    let (shape, remake) =
+        (input.shape().clone(), lock(&SOURCES).get(&input.id()).and_then(|source| source.remake.clone()));
     match (remake, input.detach()) {
         (None, values) => Box::new(|| Ok(values)),
         (Some(remake), _) => Box::new(move || Tensor::from_vec(remake().ok_or_else(used_up)?, shape, &Device::Cpu)),
@@ -146,6 +155,6 @@ impl CustomOp1 for Output {
 impl Drop for Output {
     fn drop(&mut self) {
         // Named, so that it outlives the lock: dropping a link may drop other results.
-        let _link = self.id.get().and_then(|id| lock(&LINKS).remove(id));
+        let _source = self.id.get().and_then(|id| lock(&SOURCES).remove(id));
     }
 }

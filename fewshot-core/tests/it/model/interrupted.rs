@@ -32,7 +32,8 @@ fn kills_lose_nothing() {
     if let Some(path) = env::var_os(SAVE_TO) {
         let models = ["small", "large"].map(|name| Model::load(Path::new(&path).with_extension(name), &registry()));
         println!("saving");
-        return models.iter().cycle().for_each(|model| model.as_ref().unwrap().save(&path).unwrap());
+        // It ends in any case, should nothing come to kill it.
+        return (0..10_000).for_each(|turn| models[turn % 2].as_ref().unwrap().save(&path).unwrap());
     }
     let (folder, whole) = prepared();
     let path = folder.path().join("m");
