@@ -110,16 +110,18 @@ impl Convolution {
 
     /// What turns the output's gradient into those of the input and the weights, each only if something depends on it.
     pub fn backward(self, input: &Tensor, weights: &Tensor) -> impl FnOnce(Vec<f32>) -> Result<Gradients> + use<> {
-        let (wanted, input, weights) = ([input.track_op(), weights.track_op()], keep(input), weights.detach());
+        // Only the weights' gradient reads the input, which may have to be remade for it.
+        let (wants_input, input, weights) =
+            (input.track_op(), weights.track_op().then(|| keep(input)), weights.detach());
         move |gradient| {
-            with_values([&input()?, &weights], |[input, weights]| {
-                let [before, after] = if self.transposed { [&gradient, input] } else { [input, &gradient] };
-                [
-                    wanted[0].then(|| self.adjoint().forward(&gradient, weights)),
-                    wanted[1].then(|| kernel::weight_gradient(self.algorithm, &self.geometry, before, after)),
-                    None,
-                ]
-            })
+            let of_input = || with_values([&weights], |[weights]| self.adjoint().forward(&gradient, weights));
+            let of_weights = |input: Tensor| {
+                with_values([&input], |[input]| {
+                    let [before, after] = if self.transposed { [&gradient, input] } else { [input, &gradient] };
+                    kernel::weight_gradient(self.algorithm, &self.geometry, before, after)
+                })
+            };
+            Ok([wants_input.then(of_input).transpose()?, input.map(|input| of_weights(input()?)).transpose()?, None])
         }
     }
 
