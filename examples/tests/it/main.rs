@@ -3,6 +3,7 @@
 mod composing;
 mod monitor;
 mod rank;
+mod released;
 
 use std::path::Path;
 use std::process::Command;
