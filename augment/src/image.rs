@@ -63,6 +63,12 @@ impl Image {
         with_samples!(self.pixels(), samples => samples.iter().map(|sample| sample.unit()).collect())
     }
 
+    /// A number that depends on the size and every sample, and is the same in every release and on every machine.
+    pub fn fingerprint(&self) -> u64 {
+        let bytes: &[u8] = with_samples!(self.pixels(), samples => bytemuck::cast_slice(samples));
+        xxhash_rust::xxh3::xxh3_64_with_seed(bytes, (self.width as u64) << 32 | self.height as u64)
+    }
+
     /// The image as a PNG file. Integers are kept exactly; floats from 0 to 1 become 8-bit.
     pub fn to_png(&self) -> Result<Vec<u8>> {
         use ExtendedColorType::{L8, L16, Rgb8, Rgb16};

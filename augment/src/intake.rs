@@ -7,7 +7,7 @@ use crate::error::require;
 use crate::pixels::Sample;
 use crate::view::reduce;
 use crate::window::{Extremes, Readings, Window, is_reading};
-use crate::{Depth, Error, Image, Part, Pixels, Region, Result, Transform};
+use crate::{Depth, Error, Image, Part, Pixels, Region, Resize, Result, Transform};
 
 /// The first thing that a model does to a frame: mask it, crop it, and map its raw values to 0–1.
 ///
@@ -33,6 +33,12 @@ pub struct Intake {
     depth: Option<Depth>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reduce_to: Option<usize>,
+    /// Whether the last halving is always done here. Model format 1 left it to the JPEG decoder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    halves_last: bool,
+    /// The width and height of the frames that the region and mask are measured in, once that is fitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    frame_size: Option<[usize; 2]>,
     /// One 8-bit channel of 0 (hidden) and 1 (kept), saved as a tensor.
     #[serde(skip)]
     mask: Option<Image>,
@@ -41,12 +47,13 @@ pub struct Intake {
 impl Intake {
     pub(crate) const KIND: &str = "intake";
 
-    /// Keeps only this rectangle of every frame.
+    /// Keeps only this rectangle, in pixels of the training frames. It is scaled to the same view at another resolution.
     pub fn region(self, region: Region) -> Self {
-        Self { region: Some(region), ..self }
+        Self { region: Some(region), frame_size: None, ..self }
     }
 
-    /// Blacks out the pixels that are dark in `mask`: under half of its brightest. It has the size of a whole frame.
+    /// Blacks out the pixels that are dark in `mask`: under half of its brightest. It has the size of a whole
+    /// training frame, and is scaled as a [`region`](Self::region) is.
     pub fn mask(self, mask: &Image) -> Self {
         let levels = mask.unit_samples();
         let threshold = levels.iter().copied().fold(0.0, f32::max) / 2.0;
@@ -61,17 +68,20 @@ impl Intake {
     }
 
     /// Halves large frames at the end, for as long as their shorter side keeps `least_side` pixels. A JPEG can then
-    /// be decoded at that size, with nearly the same result. The learners set this; only the first setting counts, so
+    /// be decoded at twice that size, with nearly the same result. The learners set this; only the first setting counts, so
     /// `usize::MAX` keeps frames whole.
     pub fn reduce_to(self, least_side: usize) -> Self {
-        Self { reduce_to: self.reduce_to.or(Some(least_side)), ..self }
+        if self.reduce_to.is_some() { self } else { Self { reduce_to: Some(least_side), halves_last: true, ..self } }
     }
 
     /// What to pass to [`Image::open_reduced`] for this intake's frames.
     pub fn least_side(&self) -> usize {
         // A region and a mask are measured in the whole frame's pixels, and a window clips before pixels are averaged.
         let plain = self.region.is_none() && self.mask.is_none() && self.window.is_none();
-        self.reduce_to.filter(|_| plain).unwrap_or(usize::MAX)
+        // Most JPEGs keep colour at half size, so one that is decoded at the final size has half of the colour detail
+        // that the same pixels give as a PNG or a video.
+        let factor = if self.halves_last { 2 } else { 1 };
+        self.reduce_to.filter(|_| plain).map_or(usize::MAX, |side| side.saturating_mul(factor))
     }
 
     /// The raw values that become black and white, once they are set or fitted.
@@ -99,6 +109,9 @@ impl Intake {
         for frame in frames {
             let frame = frame?;
             let frame = frame.borrow();
+            if self.frame_size.is_none() && (self.region.is_some() || self.mask.is_some()) {
+                intake.measure_in(frame)?;
+            }
             let (visible, mask) = intake.visible(frame)?;
             if frame.depth() != Depth::Bits(8) {
                 extremes.include(&readings(&visible, mask.as_ref()));
@@ -129,27 +142,47 @@ impl Intake {
         1.0 - inside as f32 / (values.len() - hidden) as f32
     }
 
+    /// How far a frame's values reach outside the window, in widths of the window. A spot of five pixels counts, and
+    /// dead pixels do not. It is 0 for a frame that [`apply`](Transform::apply) refuses.
+    pub fn beyond_window(&self, frame: &Image) -> f32 {
+        let (Ok((visible, mask)), Ok(window)) = (self.visible(frame), self.window_for(frame)) else { return 0.0 };
+        Extremes::beyond(window, &readings(&visible, mask.as_ref()))
+    }
+
+    /// This intake without its depth and window, even one that was set, to be [fitted](Self::fit) on another camera.
+    pub fn without_window(&self) -> Self {
+        Self { window: None, fitted: None, depth: None, ..self.clone() }
+    }
+
+    /// Notes a training frame's size. Among frames of several sizes, nothing says which a region was drawn on.
+    fn measure_in(&mut self, frame: &Image) -> Result<()> {
+        let (first, size) = (*self.frame_size.get_or_insert(size_of(frame)), size_of(frame));
+        let mask = self.mask.as_ref().map_or(size, size_of);
+        require(mask == size, "mask", || format!("it is {}, but the frame is {}", show(mask), show(size)))?;
+        require(is_nearly(size, first), "frame size", || {
+            format!("it is {}, but an earlier frame is {}, so the region cannot fit both", show(size), show(first))
+        })
+    }
+
     /// The region of interest of a frame and of the mask.
     fn visible(&self, frame: &Image) -> Result<(Image, Option<Image>)> {
         if let Some(expected) = self.depth.filter(|&depth| depth != frame.depth()) {
             return Err(Error::Depth { found: frame.depth(), expected });
         }
-        if let Some(mask) = &self.mask {
-            require((mask.width(), mask.height()) == (frame.width(), frame.height()), "mask", || {
-                format!(
-                    "it is {}×{}, but the frame is {}×{}",
-                    mask.width(),
-                    mask.height(),
-                    frame.width(),
-                    frame.height()
-                )
-            })?;
-        }
-        Ok((self.crop(frame)?, self.mask.as_ref().map(|mask| self.crop(mask)).transpose()?))
-    }
-
-    fn crop(&self, image: &Image) -> Result<Image> {
-        self.region.map_or_else(|| Ok(image.clone()), |region| region.apply(image, 0))
+        let size = size_of(frame);
+        let drawn_on = self.mask.as_ref().map(size_of).or(self.frame_size).unwrap_or(size);
+        let has_its_shape =
+            ((size[0] as f64 * drawn_on[1] as f64) / (size[1] as f64 * drawn_on[0] as f64) - 1.0).abs() < 0.01;
+        // A few rows more or fewer, such as a codec's padding, leave a region where it is.
+        let is_padded = self.mask.is_none() && is_nearly(size, drawn_on);
+        require(has_its_shape || is_padded, "frame size", || {
+            format!("it is {}, but the region or mask was drawn on another shape, {}", show(size), show(drawn_on))
+        })?;
+        let region = self
+            .region
+            .map(|region| if has_its_shape && size != drawn_on { region.scaled(drawn_on, size) } else { region });
+        let mask = self.mask.as_ref().map(|mask| crop(&Resize::new(size[0], size[1]).apply(mask, 0)?, region));
+        Ok((crop(frame, region)?, mask.transpose()?))
     }
 
     fn window_for(&self, frame: &Image) -> Result<Window> {
@@ -167,7 +200,7 @@ impl Intake {
         self.region.iter().try_for_each(Region::check)?;
         self.window.into_iter().chain(self.fitted).try_for_each(Window::check)?;
         let Some(mask) = &self.mask else { return Ok(()) };
-        let mask = self.crop(mask)?;
+        let mask = crop(mask, self.region)?;
         require(hidden_pixels(Some(&mask)).count() < mask.pixels().len(), "mask", || {
             "it hides every pixel: white marks those to keep".into()
         })
@@ -218,6 +251,23 @@ impl Transform for Intake {
             None => part,
         })
     }
+}
+
+fn crop(image: &Image, region: Option<Region>) -> Result<Image> {
+    region.map_or_else(|| Ok(image.clone()), |region| region.apply(image, 0))
+}
+
+fn size_of(image: &Image) -> [usize; 2] {
+    [image.width(), image.height()]
+}
+
+/// Whether two sizes are within 5% of each other.
+fn is_nearly(a: [usize; 2], b: [usize; 2]) -> bool {
+    a.into_iter().zip(b).all(|(a, b)| a.abs_diff(b) <= b / 20)
+}
+
+fn show([width, height]: [usize; 2]) -> String {
+    format!("{width}×{height}")
 }
 
 fn hidden_pixels(mask: Option<&Image>) -> impl Iterator<Item = usize> {

@@ -30,6 +30,17 @@ impl Region {
         require(self.width > 0 && self.height > 0, "region", || format!("{self} is empty"))
     }
 
+    /// The same part of a frame of another size, with at least one pixel.
+    pub(crate) fn scaled(&self, from: [usize; 2], to: [usize; 2]) -> Self {
+        let span = |start: usize, length: usize, axis: usize| {
+            let scale = |at: usize| (at as f64 * to[axis] as f64 / from[axis] as f64).round() as usize;
+            let first = scale(start).min(to[axis] - 1);
+            (first, scale(start.saturating_add(length)).saturating_sub(first).max(1))
+        };
+        let ((left, width), (top, height)) = (span(self.left, self.width, 0), span(self.top, self.height, 1));
+        Self { left, top, width, height }
+    }
+
     pub(crate) fn plan(&self, _width: usize, _height: usize, _seed: u64) -> Reframe {
         Reframe::Crop(*self)
     }

@@ -77,6 +77,13 @@ pub(crate) struct Extremes {
 impl Extremes {
     pub(crate) const NONE: Self = Self { low: f32::INFINITY, high: f32::NEG_INFINITY };
 
+    /// How far a frame's extremes lie outside a window, in widths of the window.
+    pub(crate) fn beyond(Window { low, high }: Window, frame: &Readings) -> f32 {
+        let mut extremes = Self { low, high };
+        extremes.include(frame);
+        ((low - extremes.low).max(extremes.high - high) / (high - low)).min(f32::MAX)
+    }
+
     pub(crate) fn include(&mut self, frame: &Readings) {
         for (index, &value) in frame.values.iter().enumerate() {
             if (value < self.low || value > self.high)

@@ -80,6 +80,23 @@ fn the_region_and_mask_bound_the_window_and_survive_saving() {
 }
 
 #[test]
+fn a_region_and_a_mask_follow_the_view_to_another_resolution() {
+    let frame = thermal(6800, &[(20, 20, 8, 8, 7000)]);
+    let sized = |width, height| fewshot_augment::Resize::new(width, height).apply(&frame, 0).unwrap();
+    let region = Intake::default().region(Region::new(21, 21, 6, 6));
+    for intake in [region.clone(), region.clone().mask(&thermal(6800, &[(0, 0, 24, SIDE, 0)]))] {
+        let intake = fit(intake.window(6800.0..=7000.0), std::slice::from_ref(&frame));
+        let [small, large] =
+            [sized(SIDE, SIDE), sized(2 * SIDE, 2 * SIDE)].map(|frame| intake.apply(&frame, 0).unwrap());
+        let mean = |image: &Image| values(image).iter().sum::<f32>() / values(image).len() as f32;
+        assert!(large.width() == 12 && (mean(&large) - mean(&small)).abs() < 0.02);
+        let message = intake.apply(&sized(2 * SIDE, SIDE), 0).unwrap_err().to_string();
+        assert!(message.contains("80×40") && message.contains("40×40"), "{message}");
+    }
+    assert!(region.fit([Ok::<_, Error>(frame.clone()), Ok(sized(80, 80))]).is_err());
+}
+
+#[test]
 fn unusable_settings_are_refused() {
     let frame = thermal(6800, &[]);
     let speck = Image::new(1, 1, 1, Pixels::U8(vec![255])).unwrap();
