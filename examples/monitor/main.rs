@@ -37,8 +37,12 @@ enum Command {
     Predict(predict::Args),
     /// Add images to a class of a model, or teach it a new class, without retraining
     Add(change::Add),
-    /// Remove a class from a model
+    /// Remove a class, or one image, from a model
     Remove(change::Remove),
+    /// Move one of a model's images to its right class
+    Move(change::Move),
+    /// List a model's images and classes, and say how far it can be trusted
+    Show(change::Show),
     /// Follow a video, a camera or a folder as it fills, and report each lasting change
     Watch(watch::Args),
     /// Train both of the flame paper's learners on synthetic flames, and print its tables
@@ -70,6 +74,8 @@ fn main() -> ExitCode {
         Command::Predict(args) => predict::run(args, json),
         Command::Add(args) => change::add(args, json),
         Command::Remove(args) => change::remove(args, json),
+        Command::Move(args) => change::move_image(args, json),
+        Command::Show(args) => change::show(args, json),
         Command::Watch(args) => watch::run(args, json),
         Command::Demo(args) => demo::run(args, json),
     })

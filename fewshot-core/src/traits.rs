@@ -1,6 +1,6 @@
 use ndarray::Array2;
 
-use crate::{Image, Part, Result, augment};
+use crate::{Image, Part, Result, SceneChange, augment};
 
 /// Images by index, read on demand.
 pub trait Dataset: Send + Sync {
@@ -23,6 +23,11 @@ pub trait Dataset: Send + Sync {
     /// What errors and reports call the image, such as its path.
     fn id(&self, index: usize) -> String {
         format!("image {index}")
+    }
+
+    /// What a model that learns from the image calls it: the id, less whatever says where the set happens to lie.
+    fn short_id(&self, index: usize) -> String {
+        self.id(index)
     }
 
     /// The class names that labels index; none for an unlabelled set.
@@ -102,5 +107,11 @@ pub trait Classifier: Send + Sync {
     /// The shorter side beyond which frames are of no more use, for [`Image::open_reduced`].
     fn least_side(&self) -> usize {
         usize::MAX
+    }
+
+    /// How the view in one frame differs from the training images', where the classifier can tell. A passing shadow
+    /// may set it off, so a [`Stream`](crate::stream::Stream) reports only what lasts.
+    fn scene_change(&self, _frame: &Image) -> Result<Option<SceneChange>> {
+        Ok(None)
     }
 }

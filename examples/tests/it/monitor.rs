@@ -97,6 +97,15 @@ fn adds_at_once_lose_nothing_and_a_failed_change_leaves_the_model() {
     assert!(fs::read(folder.path().join("model")).unwrap() == before);
 }
 
+#[test]
+fn show_names_the_images_that_move_and_remove_take() {
+    let folder = trained();
+    let shown = &results(&folder, "show model")[0];
+    assert_eq!(shown["examples"][21], json!({"id": "sooty/1.png", "class": "sooty", "conditions": 0}));
+    assert_eq!(results(&folder, "move model Lean --image sooty/1.png")[0]["images"], json!([21, 19]));
+    assert_eq!(results(&folder, "remove model --image train/sooty/1.png")[0]["images"], json!([20, 19]));
+}
+
 fn changes(events: &[Value]) -> Vec<Value> {
     events.iter().map(|event| json!([event["event"], event["frame"], event["class"]])).collect()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::listing::{list, sort_paths, walk};
+use super::names::{escaped, sort_classes};
 use crate::augment::{Frames, is_image_file};
 use crate::{Dataset, Error, Image, Result};
 
@@ -22,10 +23,18 @@ pub struct Folder {
 #[derive(Clone, Debug)]
 struct Entry {
     path: PathBuf,
+    /// How many of the path's first components only say where the set lies.
+    root: usize,
     /// The page, in a file that has several.
     page: Option<(Arc<Frames>, usize)>,
     label: Option<usize>,
     group: Option<usize>,
+}
+
+impl Entry {
+    fn named(&self, path: String) -> String {
+        self.page.iter().fold(path, |path, (_, page)| format!("{path}#{}", page + 1))
+    }
 }
 
 impl Folder {
@@ -42,7 +51,7 @@ impl Folder {
             if this.len() == before {
                 this.skipped.push(child);
             } else {
-                names.resize(this.len(), child.file_name().unwrap_or_default().to_string_lossy().into_owned());
+                names.resize(this.len(), escaped(child.file_name().unwrap_or_default()));
             }
         }
         if this.is_empty() {
@@ -50,7 +59,7 @@ impl Folder {
         }
         sort_paths(&mut this.skipped);
         let labels;
-        (this.classes, labels) = super::sort_classes(&names);
+        (this.classes, labels) = sort_classes(&names);
         this.entries.iter_mut().zip(labels).for_each(|(entry, label)| entry.label = Some(label));
         Ok(this)
     }
@@ -65,7 +74,7 @@ impl Folder {
             if path.is_dir() {
                 this.add_folder(path)?;
             } else {
-                this.add_file(path.clone(), several_pages(path), None);
+                this.add_file(path.clone(), path, several_pages(path), None);
             }
         }
         if this.is_empty() { Err(Error::NoImages { paths }) } else { Ok(this) }
@@ -95,15 +104,17 @@ impl Folder {
             // A clip is numbered by its first image, which no other group can have.
             let clip = file.parent().filter(|&parent| parent != folder);
             let group = clip.map(|clip| *clips.entry(clip.to_owned()).or_insert(self.entries.len()));
-            self.add_file(file, pages, group);
+            self.add_file(file, folder, pages, group);
         }
         Ok(())
     }
 
-    fn add_file(&mut self, path: PathBuf, pages: Option<Arc<Frames>>, group: Option<usize>) {
-        let Some(pages) = pages else { return self.entries.push(Entry { path, page: None, label: None, group }) };
+    /// `top` is the class folder, or the file or folder that was given, with which the image's short id starts.
+    fn add_file(&mut self, path: PathBuf, top: &Path, pages: Option<Arc<Frames>>, group: Option<usize>) {
+        let root = top.components().count() - usize::from(top.file_name().is_some());
+        let Some(pages) = pages else { return self.entries.push(Entry { path, root, page: None, label: None, group }) };
         let group = group.or(Some(self.entries.len()));
-        let entry = |page| Entry { path: path.clone(), page: Some((pages.clone(), page)), label: None, group };
+        let entry = |page| Entry { path: path.clone(), root, page: Some((pages.clone(), page)), label: None, group };
         self.entries.extend((0..pages.len()).map(entry));
     }
 }
@@ -129,10 +140,13 @@ impl Dataset for Folder {
 
     /// The path, followed for a multi-page file by `#` and the page, counted from 1.
     fn id(&self, index: usize) -> String {
-        match &self.entries[index] {
-            Entry { path, page: Some((_, page)), .. } => format!("{}#{}", path.display(), page + 1),
-            Entry { path, .. } => path.display().to_string(),
-        }
+        self.entries[index].named(self.path(index).display().to_string())
+    }
+
+    /// As the id, from the class folder on; without labels, from the name of the file or folder that was given.
+    fn short_id(&self, index: usize) -> String {
+        let entry = &self.entries[index];
+        entry.named(Vec::from_iter(entry.path.iter().skip(entry.root).map(escaped)).join("/"))
     }
 
     fn classes(&self) -> &[String] {

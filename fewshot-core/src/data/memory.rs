@@ -14,7 +14,7 @@ impl Memory {
     /// Images with the names of their classes. The images keep their order, and the classes are sorted.
     pub fn new(examples: impl IntoIterator<Item = (Image, impl Into<String>)>) -> Self {
         let (images, names): (_, Vec<String>) = examples.into_iter().map(|(image, name)| (image, name.into())).unzip();
-        let (classes, labels) = super::sort_classes(&names);
+        let (classes, labels) = super::names::sort_classes(&names);
         Self { images, classes, labels, groups: Vec::new() }
     }
 

@@ -3,16 +3,18 @@
 mod folder;
 mod listing;
 mod memory;
+mod names;
 mod subset;
 
 pub use folder::Folder;
 pub use listing::list_folder;
 pub(crate) use listing::{natural_key, sort_paths, walk};
 pub use memory::Memory;
+pub(crate) use names::{class_name, match_classes};
+pub use names::{find_class, labels_among};
 use ndarray::Array2;
 use rayon::prelude::*;
 pub use subset::Subset;
-use unicode_normalization::UnicodeNormalization;
 
 use crate::augment::{Pixels, Resize};
 use crate::{Classifier, Dataset, Embedder, Error, Image, Prediction, Progress, Result, Transform};
@@ -39,17 +41,8 @@ pub fn read_reduced(dataset: &dyn Dataset, indices: &[usize], least_side: usize)
 
 /// One row of features for each image of a data set.
 pub fn embed_all(embedder: &dyn Embedder, dataset: &dyn Dataset, progress: &Progress) -> Result<Array2<f32>> {
-    embed_reduced(embedder, dataset, usize::MAX, progress)
-}
-
-pub(crate) fn embed_reduced(
-    embedder: &dyn Embedder,
-    dataset: &dyn Dataset,
-    least_side: usize,
-    progress: &Progress,
-) -> Result<Array2<f32>> {
     let mut all: Option<Array2<f32>> = None;
-    for_each_batch(dataset, least_side, "embedding", progress, |indices, images| {
+    for_each_batch(dataset, usize::MAX, "embedding", progress, |indices, images| {
         let features = embedder.embed(images)?;
         let all = all.get_or_insert_with(|| Array2::zeros((dataset.len(), features.ncols())));
         one_each("rows of features", features.nrows(), images.len())?;
@@ -151,18 +144,4 @@ pub(crate) fn thumbnail(image: &Image, side: usize) -> Result<Image> {
 /// Checks that an implementation of one of our traits answered for every image.
 pub(crate) fn one_each(what: &'static str, found: usize, images: usize) -> Result<()> {
     if found == images { Ok(()) } else { Err(Error::Count { what, found, images }) }
-}
-
-/// A class name in composed form, since macOS and Linux spell the same accented folder name differently.
-pub(crate) fn class_name(name: &str) -> String {
-    name.nfc().collect()
-}
-
-/// The distinct names in natural order, and each name's position among them.
-fn sort_classes(names: &[String]) -> (Vec<String>, Vec<usize>) {
-    let names: Vec<String> = names.iter().map(|name| class_name(name)).collect();
-    let mut classes: Vec<&String> = std::collections::BTreeSet::from_iter(&names).into_iter().collect();
-    classes.sort_by_cached_key(|name| natural_key(name));
-    let positions: std::collections::HashMap<_, _> = classes.iter().copied().zip(0..).collect();
-    (classes.iter().copied().cloned().collect(), names.iter().map(|name| positions[name]).collect())
 }

@@ -64,6 +64,10 @@ impl Dataset for Subset<'_> {
         self.dataset.id(self.indices[index])
     }
 
+    fn short_id(&self, index: usize) -> String {
+        self.dataset.short_id(self.indices[index])
+    }
+
     fn classes(&self) -> &[String] {
         self.dataset.classes()
     }

@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 
 use super::confusion::{mean, ratio};
 use super::{Confusion, Scores, expected_calibration_error, spread};
-use crate::data::{class_name, for_each_batch};
+use crate::data::{class_name, for_each_batch, match_classes};
 use crate::{Classifier, Dataset, Error, Model, Prediction, Progress, Result, classify_all, labels};
 
 /// About how many test images keep their features for the report's map, which more would only crowd.
@@ -182,21 +182,11 @@ struct Truth {
 impl Truth {
     fn new(known: &[String], test: &dyn Dataset) -> Result<Self> {
         let mut classes = known.to_vec();
-        let mut positions = vec![None; test.classes().len()];
-        // Letter case counts only where it tells two classes of either side apart.
-        let in_another_case = |name: &str| {
-            let is_alike = |class: &&String| class_name(class).to_lowercase() == name.to_lowercase();
-            let is_plain = [known, test.classes()].iter().all(|side| side.iter().filter(is_alike).count() == 1);
-            known.iter().position(|class| is_plain && is_alike(&class))
-        };
+        let mut positions = match_classes(test.classes(), known);
         let mut position = |label: usize| {
             *positions[label].get_or_insert_with(|| {
-                let name = class_name(&test.classes()[label]);
-                let exact = classes.iter().position(|class| class_name(class) == name);
-                exact.or_else(|| in_another_case(&name)).unwrap_or_else(|| {
-                    classes.push(name);
-                    classes.len() - 1
-                })
+                classes.push(class_name(&test.classes()[label]));
+                classes.len() - 1
             })
         };
         let labels: Vec<usize> = labels(test)?.into_iter().map(&mut position).collect();

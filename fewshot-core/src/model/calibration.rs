@@ -18,8 +18,9 @@ const SUSPECT_ODDS: f32 = 10.0;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CrossValidation {
-    /// The mean recall over the classes that could be held out. None when each class has one image, or when a
-    /// network was trained on the images and there is no validation set.
+    /// The mean recall over the classes that could be held out. None when each class has one image, when a
+    /// network was trained on the images and there is no validation set, and when there are
+    /// [`unseen_classes`](Self::unseen_classes).
     pub balanced_accuracy: Option<f32>,
     /// Its 95% Wilson interval, counting each group once.
     pub interval: Option<(f32, f32)>,
@@ -29,8 +30,37 @@ pub struct CrossValidation {
     pub groups: usize,
     /// The classes with one image, one clip, or near copies of one image. Their figures flatter the model.
     pub single_group_classes: Vec<String>,
+    /// The classes that the estimate leaves out, since the validation set lacks them or none could be held out.
+    #[serde(default)]
+    pub untested_classes: Vec<String>,
+    /// The classes that have not been seen under the conditions that were [added](super::Model::add) last.
+    #[serde(default)]
+    pub unseen_classes: Vec<String>,
     /// The images that look mislabelled, most suspect first.
     pub suspects: Vec<Suspect>,
+}
+
+impl CrossValidation {
+    /// What a reader must know before trusting the estimate, as sentences.
+    pub fn warnings(&self) -> Vec<String> {
+        let lists = [
+            (
+                &self.single_group_classes,
+                "These classes have one image, one clip or only near copies, which flatters them",
+            ),
+            (
+                &self.untested_classes,
+                "No validation or held-out image shows these classes, so the estimate leaves them out",
+            ),
+            (
+                &self.unseen_classes,
+                "The frames added last show new conditions. There is no estimate of accuracy until these classes have been \
+                 added under those too",
+            ),
+        ];
+        let named = lists.into_iter().filter(|(classes, _)| !classes.is_empty());
+        named.map(|(classes, warning)| format!("{warning}: {}.", classes.join(", "))).collect()
+    }
 }
 
 /// An image that the training images place firmly in another class.
@@ -79,7 +109,12 @@ impl Calibration {
         let (hits, counts) = (count(&hits, classes.len()), count(&labels, classes.len()));
         let scored: Vec<usize> = (0..classes.len()).filter(|&class| counts[class] > 0).collect();
         let mean = |of: &dyn Fn(usize) -> f32| scored.iter().map(|&class| of(class)).sum::<f32>() / scored.len() as f32;
-        let balanced_accuracy = (!scored.is_empty()).then(|| mean(&|class| hits[class] as f32 / counts[class] as f32));
+        let conditions = gallery.conditions(0..gallery.examples().len());
+        let unseen = conditions.unseen(conditions.latest());
+        let untested = Vec::from_iter((0..classes.len()).filter(|&class| counts[class] == 0 && !scored.is_empty()));
+        let names = |labels: &[usize]| labels.iter().map(|&class| classes[class].clone()).collect();
+        let balanced_accuracy =
+            (!scored.is_empty() && unseen.is_empty()).then(|| mean(&|class| hits[class] as f32 / counts[class] as f32));
         // A mean of recalls is as uncertain as one recall over this many trials.
         let trials = scored.len() as f32 / mean(&|class| 1.0 / groups[class].len() as f32);
         let cross_validation = CrossValidation {
@@ -87,7 +122,9 @@ impl Calibration {
             interval: balanced_accuracy.map(|accuracy| wilson(accuracy, trials)),
             images: labels.len(),
             groups: groups.iter().flatten().collect::<BTreeSet<_>>().len(),
-            single_group_classes: folds.single_group_classes.iter().map(|&class| classes[class].clone()).collect(),
+            single_group_classes: names(&folds.single_group_classes),
+            untested_classes: names(&untested),
+            unseen_classes: names(&unseen),
             suspects,
         };
         Self { scale, cross_validation }
@@ -136,7 +173,7 @@ pub fn calibrate(scores: ArrayView2<f32>, labels: &[usize]) -> (f64, f64) {
     (scale, total(&loss))
 }
 
-pub(super) fn highest(scores: ArrayView1<f32>) -> f32 {
+fn highest(scores: ArrayView1<f32>) -> f32 {
     scores.fold(f32::MIN, |a, &b| a.max(b))
 }
 

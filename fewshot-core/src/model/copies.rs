@@ -10,7 +10,7 @@ const SIDE: usize = 32;
 const MAX_SHIFT: usize = 3;
 const CORE: usize = SIDE - 2 * MAX_SHIFT;
 /// How many of the closest unshifted pictures are tried at every shift.
-const CANDIDATES: usize = 16;
+pub(super) const CANDIDATES: usize = 16;
 
 /// Band-passed grey pictures, one a row.
 #[derive(Clone, Debug)]
@@ -49,6 +49,19 @@ impl Signatures {
         }
         matches
     }
+}
+
+/// The mean correlation between two of these pictures: near 0 for unrelated ones, and near 1 for a fixed scene.
+pub(super) fn usual_likeness(thumbnails: Vec<&Image>) -> f32 {
+    let cores = Signatures::new(thumbnails.into_iter()).cores;
+    let (sum, count) = (cores.sum_axis(Axis(0)), cores.nrows() as f32);
+    ((sum.dot(&sum) - cores.pow2().sum()) / (count * (count - 1.0)).max(1.0)).clamp(0.0, 1.0)
+}
+
+/// The correlation above which two pictures differ by under a share of what usually varies between them. Any two
+/// frames of a fixed camera correlate highly, so a fixed bound would take them all for copies.
+pub(super) fn copy_correlation(share: f32, usual_likeness: f32) -> f32 {
+    1.0 - share * (1.0 - usual_likeness)
 }
 
 fn row(rows: &Array2<f32>, index: usize) -> &[f32] {

@@ -21,8 +21,14 @@ pub enum ModelError {
     #[error("{:.0}% of {id} is outside the model's intensity window: train again with it included", share * 100.0)]
     OutsideWindow { id: String, share: f32 },
     /// An image to add is already a training image of another class.
-    #[error("{id} is already in class `{class}`: remove that class first, or leave the image out")]
-    InAnotherClass { id: String, class: String },
+    #[error("{id} is already in class `{class}`, as {known_as}: move that image, or leave this one out")]
+    InAnotherClass { id: String, known_as: String, class: String },
+    /// The model has no image of this id.
+    #[error("the model has no image `{id}`")]
+    UnknownImage { id: String },
+    /// An id fits several of the model's images.
+    #[error("`{id}` could be {first} or {second}: give the whole id")]
+    AmbiguousImage { id: String, first: String, second: String },
     /// An image does not suit the model's intake, such as one of another bit depth.
     #[error("{id}: {cause}")]
     Image { id: String, cause: Box<crate::Error> },

@@ -3,15 +3,15 @@
 use ndarray::{Array2, ArrayView1, Axis, s};
 use rayon::prelude::*;
 
-use super::copies::Signatures;
+use super::copies::{Signatures, copy_correlation};
 use super::gallery::THUMBNAIL_SIDE;
 use super::{Example, Model, distance};
 use crate::augment::Pixels;
 use crate::data::thumbnail;
 use crate::{Embedder, Image, Result};
 
-/// Higher than for holding out, because here a false match misleads the reader.
-const COPY_CORRELATION: f32 = 0.97;
+/// Lower than for holding out, because here a false match misleads the reader.
+const COPY_DIFFERENCE: f32 = 0.03;
 /// The heat map's cells a side. Each occlusion covers two by two of them.
 const CELLS: usize = 7;
 
@@ -52,15 +52,14 @@ impl Model {
     /// For each frame, the training image that it is a copy or near copy of. The embedder is not run.
     pub fn training_copies(&self, frames: &[Image]) -> Result<Vec<Option<TrainingCopy<'_>>>> {
         let examples = self.examples();
-        let known = self.gallery.signatures();
+        let (known, least) = (self.gallery.signatures(), copy_correlation(COPY_DIFFERENCE, self.gallery.likeness()));
         let copy = |frame: &Image| {
             let thumbnail = thumbnail(&self.prepare(frame)?, THUMBNAIL_SIDE)?;
             if let Some(index) = examples.iter().position(|example| example.thumbnail == thumbnail) {
                 return Ok(Some(TrainingCopy { index, example: &examples[index], exact: true }));
             }
             let matches = Signatures::new([&thumbnail].into_iter()).matches(0, known);
-            let best =
-                matches.into_iter().filter(|found| found.1 >= COPY_CORRELATION).max_by(|a, b| a.1.total_cmp(&b.1));
+            let best = matches.into_iter().filter(|found| found.1 >= least).max_by(|a, b| a.1.total_cmp(&b.1));
             Ok(best.map(|(index, _)| TrainingCopy { index, example: &examples[index], exact: false }))
         };
         frames.par_iter().map(copy).collect()

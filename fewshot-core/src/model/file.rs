@@ -13,7 +13,7 @@ use super::ModelError;
 use crate::augment::Values;
 use crate::{Error, Part, Result, write_atomically};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const HEADER_LIMIT: u64 = 16 << 20;
 /// The one key of the safetensors metadata. With more, their order in the file would vary.
 const KEY: &str = "fewshot";

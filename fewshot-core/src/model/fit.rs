@@ -4,12 +4,13 @@ use ndarray::{Array3, s};
 use rayon::prelude::*;
 
 use super::calibration::Calibration;
+use super::conditions::Judge;
 use super::error::check;
 use super::held_out::{HeldOut, Validation};
-use super::novelty::Novelty;
 use super::support::{check_classes, embed_checked};
 use super::{BATCH, Gallery, Head, History, Model, ModelError, Recipe, Support};
 use crate::augment::{self, Intake};
+use crate::novelty::{Limits, Novelty};
 use crate::{Dataset, Embedder, Error, Image, Progress, Result, Transform, labels, mix_seed, read_reduced};
 
 /// Fits an intake's intensity window on every image of a set, holding only a few in memory.
@@ -26,7 +27,7 @@ pub fn fit_intake(intake: &Intake, data: &dyn Dataset) -> Result<Intake> {
         frame
     });
     intake.fit(frames).map_err(|cause| match cause {
-        Error::Image(augment::Error::Depth { .. }) => {
+        Error::Image(augment::Error::Depth { .. } | augment::Error::Setting { name: "frame size", .. }) => {
             ModelError::Image { id: data.id(last), cause: cause.into() }.into()
         }
         _ => cause,
@@ -72,17 +73,19 @@ impl Model {
         progress: &Progress,
     ) -> Result<Self> {
         let support = Support::with_views(gallery.classes().to_vec(), features, gallery.labels())?;
-        let head = head.refit(&support)?;
+        let judge = Judge::fit(head, &support, &gallery.conditions(0..gallery.examples().len()))?;
         let held_out = match &validation {
-            Some(validation) => HeldOut::validated(&*head, &support, validation)?,
+            Some(validation) => HeldOut::validated(&judge, &support, validation)?,
             // A network that was trained on these images knows them, whichever the head leaves out.
             None if !recipe.history.epochs.is_empty() => HeldOut::none(&support),
-            None => HeldOut::by_folds(&*head, &support, &gallery, progress)?,
+            None => HeldOut::by_folds(head, &support, &gallery, progress)?,
         };
         let calibration = Calibration::new(&held_out, &gallery);
-        let novelty = Novelty::new(&support, &gallery, &held_out);
+        let rounding = 1e-4 * support.features().fold(1e-6f32, |largest, value| largest.max(value.abs()));
+        let limits = Limits::new(gallery.examples().iter().map(|example| &example.look));
+        let novelty = Novelty::fit(&held_out.into_frames(&support), support.classes().len(), rounding, limits);
         let (support, gallery, validation) = (Arc::new(support), Arc::new(gallery), validation.map(Arc::new));
-        Ok(Self { recipe, support, gallery, validation, head, calibration, novelty })
+        Ok(Self { recipe, support, gallery, validation, judge, calibration, novelty })
     }
 }
 
@@ -93,7 +96,8 @@ impl ModelParams {
         self
     }
 
-    /// Transforms that each add one copy of every support image, such as a flip. They are saved with the model.
+    /// Transforms that each add one copy of every support image, such as a flip or a small shift. The head learns the
+    /// copies, and novelty allows for them. They are saved with the model.
     pub fn views(mut self, views: Vec<Arc<dyn Transform>>) -> Self {
         self.views = views;
         self

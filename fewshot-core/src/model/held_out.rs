@@ -1,10 +1,11 @@
 //! Images that a head was not fitted on, from which confidence and novelty are learned.
 
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::head::scores_checked;
-use super::{Gallery, Head, Support, distance};
+use super::conditions::Judge;
+use super::{Gallery, Head, Support, distance, spread_over_classes, support};
+use crate::novelty::{Evidence, HeldOutFrame};
 use crate::{Progress, Result};
 
 /// The most images scored in each fold, so that a head that keeps every image does not take quadratic time.
@@ -22,7 +23,8 @@ pub(super) struct Trial {
 #[derive(Clone, Debug)]
 pub(super) struct Validation {
     pub(super) trials: Vec<Trial>,
-    pub(super) features: Array2<f32>,
+    /// Views × images × dimensions.
+    pub(super) features: Array3<f32>,
 }
 
 impl Validation {
@@ -32,49 +34,81 @@ impl Validation {
             Some((row, Trial { label: new.iter().position(|class| *class == old[trial.label])?, ..trial.clone() }))
         };
         let (rows, trials): (Vec<_>, Vec<_>) = self.trials.iter().enumerate().filter_map(relabel).unzip();
-        (!rows.is_empty()).then(|| Self { trials, features: self.features.select(Axis(0), &rows) })
+        (!rows.is_empty()).then(|| Self { trials, features: support::select(self.features.view(), &rows) })
     }
 }
 
 pub(super) struct HeldOut {
     pub(super) trials: Vec<Trial>,
+    /// A row for each trial.
     pub(super) scores: Array2<f32>,
-    /// Each one's distance to the nearest image that the head was fitted on.
-    pub(super) distances: Vec<f32>,
+    /// Every view of every trial, so that novelty allows for whatever the views vary.
+    frames: Vec<HeldOutFrame>,
 }
 
 impl HeldOut {
     pub(super) fn none(support: &Support) -> Self {
-        Self { trials: Vec::new(), scores: Array2::zeros((0, support.classes().len())), distances: Vec::new() }
+        Self { trials: Vec::new(), scores: Array2::zeros((0, support.classes().len())), frames: Vec::new() }
     }
 
-    pub(super) fn validated(head: &dyn Head, support: &Support, validation: &Validation) -> Result<Self> {
+    pub(super) fn validated(judge: &Judge, support: &Support, validation: &Validation) -> Result<Self> {
         let mut all = Self::none(support);
-        all.score(head, support, validation.features.view())?;
-        Ok(Self { trials: validation.trials.clone(), ..all })
+        all.score(judge, support, validation.trials.clone(), validation.features.view())?;
+        Ok(all)
     }
 
     pub(super) fn by_folds(head: &dyn Head, support: &Support, gallery: &Gallery, progress: &Progress) -> Result<Self> {
         let mut all = Self::none(support);
-        let splits: Vec<_> = gallery.folds().splits().collect();
+        let teaching = gallery.conditions(0..gallery.examples().len()).teaching();
+        let splits: Vec<_> = gallery.folds().calibration_splits().collect();
         for (done, (kept, held_out)) in splits.iter().enumerate() {
             progress.report("cross-validating", done, splits.len())?;
-            let (kept, held_out) = (support.select(kept)?, thin(held_out, MOST_SCORED));
-            all.score(&*head.refit(&kept)?, &kept, support.features().select(Axis(0), &held_out).view())?;
-            all.trials.extend(held_out.into_iter().map(|image| {
+            let held_out =
+                Vec::from_iter(held_out.iter().copied().filter(|image| teaching.binary_search(image).is_ok()));
+            let held_out = thin(&held_out, MOST_SCORED);
+            if held_out.is_empty() {
+                continue;
+            }
+            let trial = |&image: &usize| {
                 let example = &gallery.examples()[image];
                 Trial { id: example.id.clone(), label: example.label, group: gallery.folds().group[image] }
-            }));
+            };
+            let (trials, features) = (held_out.iter().map(trial).collect(), support::select(support.all(), &held_out));
+            let (conditions, kept) = (gallery.conditions(kept.iter().copied()), support.select(kept)?);
+            all.score(&Judge::fit(head, &kept, &conditions)?, &kept, trials, features.view())?;
         }
         progress.report("cross-validating", splits.len(), splits.len())?;
         Ok(all)
     }
 
-    fn score(&mut self, head: &dyn Head, support: &Support, features: ArrayView2<f32>) -> Result<()> {
-        let scores = scores_checked(head, features, support.classes().len())?;
-        self.scores.append(Axis(0), scores.view()).expect("one column a class");
-        self.distances.extend(distance::nearest(features, support.rows(), &support.representatives()));
+    fn score(&mut self, judge: &Judge, support: &Support, trials: Vec<Trial>, views: ArrayView3<f32>) -> Result<()> {
+        for (view, features) in views.outer_iter().enumerate() {
+            let verdicts = judge.verdicts(support, features)?;
+            if view == 0 {
+                self.scores.append(Axis(0), verdicts.scores.view()).expect("one column a class");
+            }
+            let frame = |(&Trial { label, group, .. }, evidence)| HeldOutFrame { label, group, evidence };
+            self.frames.extend(trials.iter().zip(verdicts.evidence).map(frame));
+        }
+        self.trials.extend(trials);
         Ok(())
+    }
+
+    /// What novelty is fitted on. With nothing held out, all that is known is how far apart the classes are: each
+    /// class's first image then stands in, at its distance from the nearest image of another.
+    pub(super) fn into_frames(self, support: &Support) -> Vec<HeldOutFrame> {
+        if !self.frames.is_empty() {
+            return self.frames;
+        }
+        let (labels, rows) = (support.labels(), spread_over_classes(support.row_labels(), 200));
+        let stand_in = |class| {
+            let first = labels.iter().position(|&label| label == class).expect("no class is empty");
+            let others: Vec<usize> = rows.iter().copied().filter(|row| labels[row % labels.len()] != class).collect();
+            let apart = distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)[0];
+            let evidence = Evidence { class, score: 0.0, to_class: apart, to_any: apart };
+            HeldOutFrame { label: class, group: class, evidence }
+        };
+        (0..support.classes().len()).map(stand_in).collect()
     }
 }
 

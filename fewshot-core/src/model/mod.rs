@@ -2,8 +2,10 @@
 
 mod calibration;
 mod change;
+mod conditions;
 mod copies;
 mod distance;
+mod edit;
 mod error;
 mod explain;
 mod file;
@@ -14,7 +16,6 @@ mod head;
 mod held_out;
 mod history;
 mod knn;
-mod novelty;
 mod prototypes;
 mod saved;
 mod support;
@@ -37,11 +38,12 @@ pub use prototypes::Prototypes;
 pub use support::{Support, spread_over_classes};
 
 use crate::augment::Intake;
-use crate::data::BATCH;
-use crate::{Classifier, Embedder, Image, Prediction, Registry, Result, Transform};
+use crate::data::{BATCH, thumbnail};
+use crate::novelty::{Look, Novelty};
+use crate::{Classifier, Embedder, Image, Prediction, Registry, Result, SceneChange, Transform};
 use calibration::Calibration;
+use conditions::{Judge, Verdicts};
 use held_out::Validation;
-use novelty::{Look, Novelty};
 
 /// Adds the loaders for this crate's heads, and for every transform in [`augment`](crate::augment).
 pub fn register(registry: &mut Registry) {
@@ -86,7 +88,7 @@ pub struct Model {
     support: Arc<Support>,
     gallery: Arc<Gallery>,
     validation: Option<Arc<Validation>>,
-    head: Arc<dyn Head>,
+    judge: Judge,
     calibration: Calibration,
     novelty: Novelty,
 }
@@ -113,7 +115,7 @@ impl Recipe {
     fn observe(&self, images: &[Image]) -> Result<(Vec<Image>, Vec<Look>)> {
         let observe = |image| {
             let prepared = self.prepare(image)?;
-            let look = Look::new(&prepared, self.intake.outside_window(image));
+            let look = Look::new(image, &self.intake, &prepared);
             Ok((prepared, look))
         };
         images.par_iter().map(observe).collect()
@@ -122,7 +124,7 @@ impl Recipe {
 
 impl Model {
     /// The default share of known frames that may be called unknown.
-    pub const FALSE_ALARM_RATE: f32 = 0.02;
+    pub const FALSE_ALARM_RATE: f32 = 0.04;
 
     /// The labelled features that the head was fitted on.
     pub fn support(&self) -> &Support {
@@ -132,6 +134,11 @@ impl Model {
     /// The training images, in the order of [`support`](Self::support).
     pub fn examples(&self) -> &[Example] {
         self.gallery.examples()
+    }
+
+    /// Whether the training images share most of their picture, as those of a fixed camera on one rig do.
+    pub fn is_fixed_scene(&self) -> bool {
+        self.gallery.is_fixed_scene()
     }
 
     /// The region, mask and intensity window that each frame passes first.
@@ -146,7 +153,7 @@ impl Model {
 
     /// The fitted decision rule.
     pub fn head(&self) -> &Arc<dyn Head> {
-        &self.head
+        &self.judge.head
     }
 
     /// The training curves; empty when no network was trained.
@@ -182,21 +189,34 @@ impl Model {
 
     /// The predictions and the features of frames, from one pass of the embedder.
     pub fn classify_with_features(&self, frames: &[Image]) -> Result<(Vec<Prediction>, Array2<f32>)> {
-        let threshold = self.novelty_threshold();
         let mut predictions = Vec::with_capacity(frames.len());
         let mut all = Array2::zeros((frames.len(), self.support.dimensions()));
         for (batch, mut rows) in frames.chunks(BATCH).zip(all.axis_chunks_iter_mut(Axis(0), BATCH)) {
             let (prepared, looks) = self.recipe.observe(batch)?;
             rows.assign(&self.features(&prepared)?);
-            let scores = self.scores(rows.view())?;
-            let novelties = self.novelty.measure(&self.support, rows.view(), scores.view());
-            for ((scores, novelty), look) in scores.outer_iter().zip(novelties).zip(&looks) {
-                let novelty = if self.novelty.is_plausible(look) { novelty } else { novelty.max(2.0 * threshold) };
-                let prediction = Prediction::new(self.classes(), self.calibration.probabilities(scores))?;
-                predictions.push(Prediction { novelty: Some(novelty), unknown: novelty > threshold, ..prediction });
-            }
+            predictions.extend(self.answer(rows.view(), &looks)?.0);
         }
         Ok((predictions, all))
+    }
+
+    /// Whether frames with these answers come from conditions that the model knows. A drift can leave each frame just
+    /// under the novelty threshold, so this asks that most be no stranger than the held-out images were.
+    pub fn is_familiar(&self, answers: &[Prediction]) -> bool {
+        let usual = self.novelty.held_out_quantile(Self::FALSE_ALARM_RATE);
+        2 * answers.iter().filter(|answer| answer.novelty > Some(usual)).count() < answers.len()
+    }
+
+    /// The predictions for frames of these features and looks, and the conditions that each is nearest to.
+    fn answer(&self, features: ArrayView2<f32>, looks: &[Look]) -> Result<(Vec<Prediction>, Vec<usize>)> {
+        let (threshold, limits) = (self.novelty_threshold(), self.novelty.limits());
+        let Verdicts { scores, evidence, conditions } = self.judge.verdicts(&self.support, features)?;
+        let predict = |((scores, evidence), look)| {
+            let novelty = self.novelty.of(evidence);
+            let novelty = if limits.allow(look) { novelty } else { novelty.max(2.0 * threshold) };
+            let prediction = Prediction::new(self.classes(), self.calibration.probabilities(scores))?;
+            Ok(Prediction { novelty: Some(novelty), unknown: novelty > threshold, ..prediction })
+        };
+        Ok((scores.outer_iter().zip(&evidence).zip(looks).map(predict).collect::<Result<_>>()?, conditions))
     }
 
     /// The features of prepared images, checked against the support set's.
@@ -205,7 +225,7 @@ impl Model {
     }
 
     fn scores(&self, features: ArrayView2<f32>) -> Result<Array2<f32>> {
-        head::scores_checked(&*self.head, features, self.classes().len())
+        head::scores_checked(&**self.head(), features, self.classes().len())
     }
 }
 
@@ -232,6 +252,17 @@ impl Classifier for Model {
 
     fn least_side(&self) -> usize {
         self.intake().least_side()
+    }
+
+    fn scene_change(&self, frame: &Image) -> Result<Option<SceneChange>> {
+        if self.novelty.is_of_another_camera() {
+            return Ok(None);
+        }
+        let thumbnail = thumbnail(&self.prepare(frame)?, gallery::THUMBNAIL_SIDE)?;
+        let found: Vec<_> = self.gallery.scenes().iter().map(|scene| scene.compare(&thumbnail)).collect();
+        // The view is in order if it matches any known conditions; otherwise the closest say what is wrong.
+        let closest = found.into_iter().min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(a.1.total_cmp(&b.1)));
+        Ok(closest.and_then(|(change, _)| change))
     }
 }
 

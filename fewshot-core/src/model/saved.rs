@@ -8,12 +8,12 @@ use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
+use super::conditions::{Judge, TRAINING};
 use super::fit::checked_rate;
-use super::head::saved_matrix;
 use super::held_out::{Trial, Validation};
-use super::novelty::{Look, Novelty};
 use super::{Example, Gallery, History, Model, Recipe, Support, file};
 use crate::augment::{self, Intake, Pixels};
+use crate::novelty::{Look, Novelty};
 use crate::{Classifier, Error, Image, Part, Registry, Result, Transform};
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +21,9 @@ struct Config {
     description: String,
     classes: Vec<String>,
     images: Vec<SavedExample>,
+    /// One for each image. Format 1 knew only the training conditions.
+    #[serde(default)]
+    conditions: Vec<usize>,
     #[serde(default)]
     validation: Vec<Trial>,
     false_alarm_rate: f32,
@@ -38,7 +41,7 @@ impl Model {
     /// The same model always gives the same bytes.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut thumbnails = Vec::new();
-        let example = |Example { id, label, group, thumbnail, look }: &Example| {
+        let example = |Example { id, label, group, thumbnail, look, .. }: &Example| {
             let Pixels::U8(samples) = thumbnail.pixels() else { unreachable!("thumbnails have 8 bits") };
             thumbnails.extend_from_slice(samples);
             let shape = [thumbnail.width(), thumbnail.height(), thumbnail.channels()].map(|length| length as u8);
@@ -49,6 +52,7 @@ impl Model {
             description: recipe.description.clone(),
             classes: self.classes().to_vec(),
             images: self.examples().iter().map(example).collect(),
+            conditions: self.examples().iter().map(|example| example.conditions).collect(),
             validation: self.validation.iter().flat_map(|set| set.trials.clone()).collect(),
             false_alarm_rate: recipe.false_alarm_rate,
             calibration: self.calibration.clone(),
@@ -67,7 +71,7 @@ impl Model {
             .with_child(list(&recipe.corrections)?)
             .with_child(list(&recipe.views)?)
             .with_child(recipe.embedder.to_part()?)
-            .with_child(self.head.to_part()?);
+            .with_child(self.head().to_part()?);
         if let Some(Validation { features, .. }) = self.validation.as_deref() {
             model = model.with_tensor("validation", features.shape(), features.iter().copied().collect());
         }
@@ -107,17 +111,19 @@ impl Model {
             description,
             classes,
             images,
+            conditions,
             validation: trials,
             false_alarm_rate,
             calibration,
             novelty,
             history,
         } = part.config()?;
+        let mut conditions = conditions.into_iter();
         let example = |(id, label, group, shape, look): SavedExample| {
             let [width, height, channels] = shape.map(usize::from);
             let samples = thumbnails.split_off(..width * height * channels).unwrap_or_default();
             let thumbnail = Image::new(width, height, channels, Pixels::U8(samples.to_vec()))?;
-            Ok(Example { id, label, group, thumbnail, look })
+            Ok(Example { id, label, group, conditions: conditions.next().unwrap_or(TRAINING), thumbnail, look })
         };
         let gallery = Gallery::new(classes.clone(), images.into_iter().map(example).collect::<Result<_>>()?);
         let list = |index| -> augment::Result<Vec<_>> {
@@ -141,13 +147,16 @@ impl Model {
         let support = Arc::new(Support::with_views(classes, features, gallery.labels())?);
         let mut validation = None;
         if !trials.is_empty() {
-            let features = saved_matrix(&part, "validation")?;
+            // Format 1 kept one view, as a matrix.
+            let values = part.tensor("validation")?.data.clone();
+            let views = values.len() / (trials.len() * support.dimensions());
+            let features = Array3::from_shape_vec((views.max(1), trials.len(), support.dimensions()), values).ok();
             let labels_fit = trials.iter().all(|trial| trial.label < support.classes().len());
-            if !labels_fit || features.dim() != (trials.len(), support.dimensions()) {
-                return Err(part.damaged("its validation set does not fit its classes and features").into());
-            }
+            let features = (features.filter(|_| labels_fit))
+                .ok_or_else(|| part.damaged("its validation set does not fit its classes and features"))?;
             validation = Some(Arc::new(Validation { trials, features }));
         }
-        Ok(Self { recipe, support, gallery: Arc::new(gallery), validation, head, calibration, novelty })
+        let judge = Judge::new(head, &support, &gallery.conditions(0..gallery.examples().len()))?;
+        Ok(Self { recipe, support, gallery: Arc::new(gallery), validation, judge, calibration, novelty })
     }
 }

@@ -6,8 +6,6 @@ use super::error::check;
 use super::held_out::thin;
 use crate::{Embedder, Error, Image, Result};
 
-const REPRESENTATIVES: usize = 1024;
-
 /// Labelled features for a [`Head`](super::Head) to fit: at least two classes, each with at least one image.
 ///
 /// Each image has the same number of views. The first is the image itself, and the rest are augmented copies.
@@ -73,11 +71,6 @@ impl Support {
     /// The class of each of [`rows`](Self::rows).
     pub fn row_labels(&self) -> impl Iterator<Item = usize> + '_ {
         (0..self.views()).flat_map(|_| self.labels.iter().copied())
-    }
-
-    /// The rows that novelty is measured against: few enough that a frame's cost does not grow with the set.
-    pub(super) fn representatives(&self) -> Vec<usize> {
-        spread_over_classes(self.row_labels(), (REPRESENTATIVES / self.classes.len()).max(20))
     }
 
     pub(super) fn all(&self) -> ArrayView3<'_, f32> {

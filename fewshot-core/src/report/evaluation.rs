@@ -72,10 +72,7 @@ fn training(page: Page, &Subject { model, .. }: &Subject) -> Result<Page> {
              (95% interval {low:.3} to {high:.3}).{caveat}"
         ));
     }
-    if !check.single_group_classes.is_empty() {
-        let classes = check.single_group_classes.join(", ");
-        page = page.warning(&format!("These classes have one image, one clip or only near copies: {classes}."));
-    }
+    page = check.warnings().iter().fold(page, |page, warning| page.warning(warning));
     if !check.suspects.is_empty() {
         let rows =
             check.suspects.iter().take(MOST_LISTED).map(|suspect| [&suspect.id, &suspect.class, &suspect.looks_like]);

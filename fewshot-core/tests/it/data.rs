@@ -122,3 +122,25 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     assert_eq!(fs::read(&path).unwrap(), b"old");
     assert_eq!(root.path().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn letter_case_counts_only_where_it_tells_two_classes_apart() {
+    let classes = ["red_iron", "Scale", "scale", "caf\u{e9}"].map(String::from);
+    let found =
+        ["Red_Iron", "scale", "SCALE", "CAFE\u{301}", "rust"].map(|name| fewshot_core::find_class(&classes, name));
+    assert_eq!(found, [Some(0), Some(2), None, Some(3), None]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn names_that_are_not_utf_8_stay_apart() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let root = tempfile::tempdir().unwrap();
+    for name in [b"d\xe9faut", b"d\xe8faut"] {
+        let class = root.path().join(std::ffi::OsStr::from_bytes(name));
+        std::fs::create_dir(&class).unwrap();
+        std::fs::write(class.join("1.png"), crate::flat(0).to_png().unwrap()).unwrap();
+    }
+    assert_eq!(Folder::open(root.path()).unwrap().classes(), ["d\\xe8faut", "d\\xe9faut"]);
+}

@@ -1,15 +1,18 @@
-//! The learner's steps: choose features and a head, then flips, then embed what is left.
+//! The learner's steps: choose features and a head, then disturbances, then flips, then embed what is left.
 
 use std::sync::Arc;
 
 use fewshot_core::augment::{HorizontalFlip, Intake, QuarterTurns, VerticalFlip};
-use fewshot_core::ndarray::{Array2, Array3, ArrayView2, Axis, stack};
-use fewshot_core::{Dataset, Embedder, Gallery, Image, Model, ModelParams, Progress, Transform, read_reduced};
+use fewshot_core::ndarray::{Array2, Array3, ArrayView2, Axis, concatenate};
+use fewshot_core::{
+    Dataset, Embedder, Gallery, Image, Model, ModelParams, Progress, Transform, mix_seed, read_reduced,
+};
 use fewshot_nn::Result;
 use rayon::prelude::*;
 
-use super::embedder::{Block, Networks, PooledEmbedder, distinct, pool};
-use super::mixer::Mixer;
+use super::disturbance::Disturbances;
+use super::embedder::{Networks, PooledEmbedder};
+use super::pooled::{Pooled, Variant};
 use super::recipe::{Kind, Recipe};
 use super::search::{Outcome, Search};
 use crate::Ridge;
@@ -21,49 +24,99 @@ const FLIPS_MS: f64 = 18_000.0;
 const GOOD_ENOUGH: f64 = 0.95;
 /// Flips that are wrong raise the loss a lot, so a near tie means that all are right, and more copies are then better.
 const ALL_FLIPS_FAVOUR: f64 = 0.98;
+/// About how many disturbed copies show their whole range, and the most of them for one image.
+const DISTURBED: (usize, usize) = (120, 4);
 
-type View = (&'static str, Arc<dyn Transform>);
+/// A transform that makes a copy of each image, and the number that sets this copy's random amounts apart.
+type View = (Arc<dyn Transform>, u64);
 
 pub(super) struct Fit<'a> {
-    pub(super) data: &'a dyn Dataset,
-    pub(super) intake: &'a Intake,
-    pub(super) search: Search,
-    pub(super) progress: &'a Progress,
+    data: &'a dyn Dataset,
+    intake: &'a Intake,
+    search: Search,
+    progress: &'a Progress,
+    /// The shorter side of a frame after the intake.
+    side: usize,
 }
 
-impl Fit<'_> {
+impl<'a> Fit<'a> {
+    pub(super) fn new(
+        data: &'a dyn Dataset,
+        intake: &'a Intake,
+        search: Search,
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let frame = intake.apply(&data.reduced_image(0, intake.least_side())?, 0)?;
+        Ok(Self { data, intake, search, progress, side: frame.width().min(frame.height()) })
+    }
+
     /// The settings of the best model, and the features of its support set.
     pub(super) fn run(
         &self,
-        mut recipes: Vec<Recipe>,
+        recipes: Vec<Recipe>,
         networks: Networks,
         gallery: &Gallery,
     ) -> Result<(ModelParams, Array3<f32>)> {
         let mut pooled = Pooled::default();
-        if self.search.is_possible() && recipes.len() > 1 {
-            let trials: Vec<Recipe> = recipes.iter().map(Recipe::trial).collect();
-            self.pool("choosing features", &networks, &trials, &mut pooled)?;
-            recipes.swap(0, self.search.best(&trials, |trial| Ok(pooled.mix(trial)?.1))?.0);
-        }
-        let recipe = &recipes[0];
-        self.pool("embedding", &networks, &recipes[..1], &mut pooled)?;
-        let (mixer, plain) = pooled.mix(recipe)?;
-        let (_, head, outcome) = self.search.best(&recipes[..1], |_| Ok(plain.clone()))?;
+        let recipe = self.choose_recipe(recipes, &networks, gallery.is_fixed_scene(), &mut pooled)?;
+        let plain = self.features(&networks, &recipe, &[None], &mut pooled)?;
+        let (_, head, outcome) = self.search.best(std::slice::from_ref(&recipe), 1.0, |_| Ok(plain.clone()))?;
+
+        let disturbances = Disturbances::harmless(|tried| {
+            let features = self.features(&networks, &recipe, &[None, Some((tried.clone(), 0))], &mut pooled)?;
+            Ok::<_, fewshot_nn::Error>(self.search.survives(&head, features, outcome)?)
+        })?;
+        let copies = if disturbances.is_empty() { 0 } else { (DISTURBED.0 / self.data.len()).clamp(1, DISTURBED.1) };
+        let mut kept = vec![None];
+        kept.extend((0..copies as u64).map(|copy| Some((disturbances.clone(), copy))));
+        let disturbed = self.features(&networks, &recipe, &kept, &mut pooled)?;
 
         let cost_ms = recipe.cost_ms(&networks)?;
         let blocks = recipe.blocks.iter().map(|(block, _)| block.clone()).collect();
-        let embedder = PooledEmbedder { networks: trim(networks, recipe)?, blocks, mixer };
+        let embedder =
+            PooledEmbedder { networks: trim(networks, &recipe)?, blocks, mixer: pooled.mixer(&recipe, &kept) };
         let affordable = (FLIPS_MS / (cost_ms * gallery.examples().len() as f64)) as usize;
         // Objects are seldom upside down.
         let affordable = affordable.min(if recipe.kind == Kind::Object { 1 } else { 3 });
-        let (views, searched) = self.choose_flips(&embedder, &head, plain, outcome, affordable)?;
+        let (flips, searched) = self.choose_flips(&embedder, &head, disturbed, outcome, affordable)?;
+        let (names, flips): (Vec<&str>, Vec<View>) = flips.into_iter().unzip();
+        let views = Vec::from_iter(kept.iter().flatten().map(|(tried, copy)| self.view(tried, *copy)).chain(flips));
         let features = self.embed_the_rest(&embedder, &views, searched)?;
 
-        let flips: Vec<&str> = views.iter().map(|view| view.0).collect();
-        let flips = if flips.is_empty() { "none".into() } else { flips.join(", ") };
-        let description = format!("{}; {}; flips: {flips}", recipe.describe(), head.describe());
-        let views = views.into_iter().map(|view| view.1).collect();
+        let flips = if names.is_empty() { "none".into() } else { names.join(", ") };
+        let description = format!(
+            "{}; {}; flips: {flips}; tolerates {}",
+            recipe.describe(),
+            head.describe(),
+            disturbances.describe()
+        );
+        let views = views.into_iter().map(|view| view.0).collect();
         Ok((Model::params(Arc::new(embedder), head).views(views).description(description), features))
+    }
+
+    /// In a fixed scene, a recipe can win by noting exactly where things lie, and fail when the camera is touched. So
+    /// there the recipes meet disturbed copies too, and the first, which is the most tolerant, is hard to displace.
+    fn choose_recipe(
+        &self,
+        mut recipes: Vec<Recipe>,
+        networks: &Networks,
+        is_fixed_scene: bool,
+        pooled: &mut Pooled,
+    ) -> Result<Recipe> {
+        if !self.search.is_possible() || recipes.len() == 1 {
+            return Ok(recipes.swap_remove(0));
+        }
+        let (copies, favour) = match is_fixed_scene {
+            true => (vec![None, Some((Disturbances::all(), 0))], 0.7),
+            false => (vec![None], 1.0),
+        };
+        let trials: Vec<Recipe> = recipes.iter().map(Recipe::trial).collect();
+        self.pool("choosing features", networks, &trials, &copies, pooled)?;
+        Ok(recipes.swap_remove(self.search.best(&trials, favour, |trial| pooled.features(trial, &copies))?.0))
+    }
+
+    fn view(&self, disturbances: &Disturbances, copy: u64) -> View {
+        (Arc::new(disturbances.transform(self.side)), copy)
     }
 
     /// Hands `work` the images in batches, after the intake and the view.
@@ -76,70 +129,88 @@ impl Fit<'_> {
     ) -> Result<()> {
         for (start, batch) in (0..).step_by(BATCH).zip(images.chunks(BATCH)) {
             self.progress.report(stage, start, images.len())?;
-            let prepare = |image: Image| {
+            let prepare = |(image, &index): (Image, &usize)| {
                 let taken = self.intake.apply(&image, 0)?;
-                Ok(view.iter().try_fold(taken, |image, view| view.1.apply(&image, 0))?)
+                Ok(view
+                    .iter()
+                    .try_fold(taken, |image, (view, copy)| view.apply(&image, mix_seed(*copy, index as u64)))?)
             };
             let read = read_reduced(self.data, batch, self.intake.least_side())?;
-            work(batch, &read.into_par_iter().map(prepare).collect::<Result<Vec<_>>>()?)?;
+            work(batch, &read.into_par_iter().zip(batch).map(prepare).collect::<Result<Vec<_>>>()?)?;
             self.progress.report(stage, start + batch.len(), images.len())?;
         }
         Ok(())
     }
 
-    /// Adds the blocks of these recipes that are not there yet.
-    fn pool(&self, stage: &str, networks: &Networks, recipes: &[Recipe], pooled: &mut Pooled) -> Result<()> {
-        let blocks = recipes.iter().flat_map(|recipe| &recipe.blocks).map(|(block, _)| block);
-        let missing = distinct(blocks.filter(|block| pooled.get(block).is_none()).cloned());
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let mut all: Vec<Array2<f32>> = Vec::new();
-        self.each_batch(stage, &self.search.images, None, |_, images| {
-            for (block, rows) in pool(networks, &missing, images)?.into_iter().enumerate() {
-                match all.get_mut(block) {
-                    Some(earlier) => earlier.append(Axis(0), rows.view()).expect("a block has one width"),
-                    None => all.push(rows),
-                }
+    /// Computes the blocks of these recipes that `pooled` still lacks, for these copies of the searched images.
+    fn pool(
+        &self,
+        stage: &str,
+        networks: &Networks,
+        recipes: &[Recipe],
+        copies: &[Variant],
+        pooled: &mut Pooled,
+    ) -> Result<()> {
+        for copy in copies {
+            let missing = pooled.missing(recipes, copy);
+            if !missing.is_empty() {
+                let view = copy.as_ref().map(|(disturbances, copy)| self.view(disturbances, *copy));
+                self.each_batch(stage, &self.search.images, view.as_ref(), |_, images| {
+                    Ok(pooled.append(networks, &missing, copy, images)?)
+                })?;
             }
-            Ok(())
-        })?;
-        pooled.0.extend(missing.into_iter().zip(all));
+        }
         Ok(())
     }
 
-    /// The flips that lower the held-out loss, and the searched images' features with them.
+    /// A recipe's features for these copies of the searched images, as copies × images × dimensions.
+    fn features(
+        &self,
+        networks: &Networks,
+        recipe: &Recipe,
+        copies: &[Variant],
+        pooled: &mut Pooled,
+    ) -> Result<Array3<f32>> {
+        self.pool("embedding", networks, std::slice::from_ref(recipe), copies, pooled)?;
+        Ok(pooled.features(recipe, copies)?)
+    }
+
+    /// The flips that lower the held-out loss, with their names, and the searched images' features with them added.
     fn choose_flips(
         &self,
         embedder: &PooledEmbedder,
         head: &Ridge,
-        plain: Array2<f32>,
+        features: Array3<f32>,
         outcome: Outcome,
         affordable: usize,
-    ) -> Result<(Vec<View>, Array3<f32>)> {
-        let flips: [View; 3] = [
-            ("left to right", Arc::new(HorizontalFlip::new(1.0))),
-            ("top to bottom", Arc::new(VerticalFlip::new(1.0))),
-            ("both", Arc::new(QuarterTurns(2))),
+    ) -> Result<(Vec<(&'static str, View)>, Array3<f32>)> {
+        if !self.search.is_possible() || outcome.accuracy >= GOOD_ENOUGH || affordable == 0 {
+            return Ok((Vec::new(), features));
+        }
+        let flips: [(_, View); 3] = [
+            ("left to right", (Arc::new(HorizontalFlip::new(1.0)), 0)),
+            ("top to bottom", (Arc::new(VerticalFlip::new(1.0)), 0)),
+            ("both", (Arc::new(QuarterTurns(2)), 0)),
         ];
-        let tried = if self.search.is_possible() && outcome.accuracy < GOOD_ENOUGH { affordable } else { 0 };
         let mut flipped = Vec::new();
-        for flip in &flips[..tried] {
-            let mut features = Array2::zeros((0, plain.ncols()));
+        for (_, flip) in &flips[..affordable] {
+            let mut rows = Array2::zeros((0, features.dim().2));
             self.each_batch("trying flips", &self.search.images, Some(flip), |_, images| {
-                features.append(Axis(0), embedder.embed(images)?.view()).expect("one width");
+                rows.append(Axis(0), embedder.embed(images)?.view()).expect("one width");
                 Ok(())
             })?;
-            flipped.push(features);
+            flipped.push(rows.insert_axis(Axis(0)));
         }
         let with = |set: &[usize]| {
             let views: Vec<_> =
-                [plain.view()].into_iter().chain(set.iter().map(|&flip| flipped[flip].view())).collect();
-            stack(Axis(0), &views).expect("views of one shape")
+                [features.view()].into_iter().chain(set.iter().map(|&flip| flipped[flip].view())).collect();
+            concatenate(Axis(0), &views).expect("views of one shape")
         };
-        let (mut best, mut least): (&[usize], _) = (&[], outcome.loss);
-        for set in [&[0][..], &[1], &[0, 1, 2]].into_iter().filter(|set| set.iter().all(|&flip| flip < tried)) {
-            let loss = self.search.assess(head, with(set))?.loss * if set.len() == 3 { ALL_FLIPS_FAVOUR } else { 1.0 };
+        let (mut best, mut least): (&[usize], _) = (&[], f64::INFINITY);
+        for set in [&[][..], &[0], &[1], &[0, 1, 2]].into_iter().filter(|set| set.iter().all(|&flip| flip < affordable))
+        {
+            let loss =
+                self.search.assess(head, with(set), 1)?.loss * if set.len() == 3 { ALL_FLIPS_FAVOUR } else { 1.0 };
             if loss < least {
                 (best, least) = (set, loss);
             }
@@ -161,23 +232,6 @@ impl Fit<'_> {
             self.each_batch("embedding", &rest, view, |batch, images| place(batch, embedder.embed(images)?.view()))?;
         }
         Ok(features)
-    }
-}
-
-/// The blocks that have been computed for the searched images.
-#[derive(Default)]
-struct Pooled(Vec<(Block, Array2<f32>)>);
-
-impl Pooled {
-    fn get(&self, block: &Block) -> Option<&Array2<f32>> {
-        self.0.iter().find(|(known, _)| known == block).map(|(_, rows)| rows)
-    }
-
-    fn mix(&self, recipe: &Recipe) -> fewshot_core::Result<(Mixer, Array2<f32>)> {
-        let blocks: Vec<_> =
-            recipe.blocks.iter().map(|(block, _)| self.get(block).expect("pooled first").view()).collect();
-        let mixer = Mixer::fit(&blocks, recipe.blocks.iter().map(|&(_, share)| share));
-        mixer.apply(&blocks).map(|features| (mixer, features))
     }
 }
 

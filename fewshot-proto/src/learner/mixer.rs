@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The most that a block is stretched for a frame far outside the training set.
 const MOST_STRETCH: f32 = 3.0;
+/// The power of its length that a block of texture keeps.
+const KEPT_LENGTH: f32 = 2.0 / 3.0;
 
 /// A block's place in the vector.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -15,12 +17,16 @@ pub(super) struct Share {
     weight: f32,
     /// The standardised length past which a frame is unlike any in training.
     reach: f32,
+    /// The usual standardised length, if the block keeps most of its own length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    usual: Option<f32>,
 }
 
 /// Standardises each block, scales it to a fixed length, and lays the blocks end to end.
 ///
 /// A fixed length classifies best, but would hide a frame that is extreme in a familiar direction, such as pure noise.
-/// So past its reach a block grows again.
+/// So past its reach a block grows again. Texture keeps most of its length throughout: there the length tells how much
+/// of a pattern there is, and a drift or a dirty lens shows in it first.
 #[derive(Clone)]
 pub(super) struct Mixer {
     pub(super) shares: Vec<Share>,
@@ -29,17 +35,19 @@ pub(super) struct Mixer {
 }
 
 impl Mixer {
-    pub(super) fn fit(pooled: &[ArrayView2<f32>], weights: impl Iterator<Item = f32>) -> Self {
+    pub(super) fn fit(pooled: &[ArrayView2<f32>], weights: impl Iterator<Item = f32>, keeps_length: bool) -> Self {
         let (mut shares, mut centre, mut scale) = (Vec::new(), Vec::new(), Vec::new());
         for (block, weight) in pooled.iter().zip(weights) {
             let (means, variances) = (block.sum_axis(Axis(0)) / block.nrows() as f32, block.var_axis(Axis(0), 0.0));
             // A channel that is silent in training must not drown the rest when it wakes.
             let floor = 0.25 * variances.sum() / variances.len() as f32 + 1e-8;
             let scales = (variances + floor).sqrt().recip();
-            let longest = ((block - &means) * &scales).pow2().sum_axis(Axis(1)).fold(1.0f32, |a, &b| a.max(b)).sqrt();
+            let squared_lengths = ((block - &means) * &scales).pow2().sum_axis(Axis(1));
+            let usual = keeps_length.then(|| (squared_lengths.sum() / block.nrows() as f32 + 1.0).sqrt());
+            let longest = squared_lengths.fold(1.0f32, |a, &b| a.max(b)).sqrt();
             // Fresh frames lie further out than those that set the scales, and more so when those are few.
             let reach = longest * (1.25 + 10.0 / block.nrows() as f32);
-            shares.push(Share { width: block.ncols(), weight, reach });
+            shares.push(Share { width: block.ncols(), weight, reach, usual });
             centre.extend(means);
             scale.extend(scales);
         }
@@ -54,13 +62,16 @@ impl Mixer {
         }
         let mut features = Array2::zeros((pooled[0].nrows(), self.centre.len()));
         let mut start = 0;
-        for (block, &Share { width, weight, reach }) in pooled.iter().zip(&self.shares) {
+        for (block, &Share { width, weight, reach, usual }) in pooled.iter().zip(&self.shares) {
             let columns = s![start..start + width];
             for (row, mut features) in block.outer_iter().zip(features.outer_iter_mut()) {
                 let standard = (&row - &self.centre.slice(columns)) * self.scale.slice(columns);
                 // The 1 keeps a block that is at its centre from being all rounding.
                 let length = (standard.dot(&standard) + 1.0).sqrt();
-                let stretch = (length / reach).powi(2).clamp(1.0, MOST_STRETCH);
+                let stretch = match usual {
+                    Some(usual) => (length / usual).powf(KEPT_LENGTH),
+                    None => (length / reach).powi(2).clamp(1.0, MOST_STRETCH),
+                };
                 features.slice_mut(columns).scaled_add(weight.sqrt() * stretch / length, &standard);
             }
             start += width;

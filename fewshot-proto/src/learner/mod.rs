@@ -1,8 +1,10 @@
 //! The default learner.
 
+mod disturbance;
 mod embedder;
 mod fit;
 mod mixer;
+mod pooled;
 mod pooling;
 mod recipe;
 mod search;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 pub(crate) use embedder::PooledEmbedder;
 use embedder::{LARGEST_SIZE, Networks, fit_gain};
 use fewshot_core::augment::Intake;
-use fewshot_core::{Dataset, Example, Gallery, Model, ModelError, Progress, fit_intake};
+use fewshot_core::{Dataset, Example, Gallery, Model, Progress, fit_intake, labels_among};
 use fewshot_nn::{Architecture, Device, Error, Network, Result, Weights};
 use fit::Fit;
 use recipe::{Kind, Recipe};
@@ -28,7 +30,7 @@ const RESNET_BUDGET_MS: f64 = 15.0;
 /// Learns from a few images a class with frozen pretrained encoders, choosing its own settings.
 ///
 /// It compares features for texture, faint patterns, shapes and objects, then linear and Gaussian
-/// [`Ridge`](crate::Ridge) heads, then flips, by cross-validation over whole groups of the training images. The whole
+/// [`Ridge`](crate::Ridge) heads, then which of a camera's disturbances to tolerate, then flips, by cross-validation over whole groups of the training images. The whole
 /// frame is used. The same images and settings give the same model on one machine.
 ///
 /// ```no_run
@@ -109,7 +111,7 @@ impl Learner {
         Self { int8, ..self }
     }
 
-    /// Picks the images that settings are compared on, when there are over 320. Nothing else is random.
+    /// Picks the images that settings are compared on, when there are over 320. Nothing else depends on it.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -143,9 +145,8 @@ impl Learner {
         let largest = self.size.unwrap_or(self.encoder.unwrap_or(Architecture::Vgg16).input_size());
         let intake = fit_intake(&self.intake.clone().reduce_to(largest), train)?;
         let gallery = Gallery::read(train, &intake, &self.progress)?;
-        let (recipes, networks) = self.recipes(gallery.examples(), network)?;
-        let fit =
-            Fit { data: train, intake: &intake, search: Search::new(&gallery, self.seed), progress: &self.progress };
+        let (recipes, networks) = self.recipes(&gallery, network)?;
+        let fit = Fit::new(train, &intake, Search::new(&gallery, self.seed), &self.progress)?;
         let (params, features) = fit.run(recipes, networks, &gallery)?;
         let params = params.intake(intake).false_alarm_rate(self.false_alarm_rate).progress(self.progress.clone());
         Ok(params.fit_features(gallery, features)?)
@@ -154,10 +155,8 @@ impl Learner {
     /// As [`fit`](Self::fit), then [`Model::validate`]. The validation set has no say in the settings, so the accuracy
     /// that it gives is unbiased.
     pub fn fit_with_validation(&self, train: &dyn Dataset, validation: &dyn Dataset) -> Result<Model> {
-        if let Some(class) = validation.classes().iter().find(|class| !train.classes().contains(class)) {
-            let unknown = ModelError::UnknownClass { class: class.clone(), known: train.classes().to_vec() };
-            return Err(Error::Core(unknown.into()));
-        }
+        // A class that the model will lack is refused before the long work.
+        labels_among(validation, train.classes())?;
         Ok(self.fit(train)?.validate(validation, &self.progress)?)
     }
 
@@ -177,14 +176,14 @@ impl Learner {
     /// The recipes that keep to the budget, with the likeliest first, and their networks.
     fn recipes(
         &self,
-        examples: &[Example],
+        gallery: &Gallery,
         network: &dyn Fn(Architecture) -> Result<Network>,
     ) -> Result<(Vec<Recipe>, Networks)> {
         let budget = self.budget_ms.unwrap_or(if self.size.is_some() { f64::INFINITY } else { DEFAULT_BUDGET_MS });
-        let gain = fit_gain(examples.iter().map(|example| &example.thumbnail));
+        let gain = fit_gain(gallery.examples().iter().map(|example| &example.thumbnail));
         let encoder = self.encoder.or((budget <= RESNET_BUDGET_MS).then_some(Architecture::ResNet18));
         let mut recipes = encoder.map_or_else(|| Recipe::best(gain), |encoder| Recipe::on(encoder, gain));
-        if is_colourful(examples) {
+        if is_colourful(gallery.examples()) && !gallery.is_fixed_scene() {
             recipes.sort_by_key(|recipe| recipe.kind != Kind::Object);
         }
 
@@ -212,7 +211,7 @@ impl Learner {
     }
 }
 
-/// Colour suggests photographs, on which the other recipes are far behind; grey suggests an instrument.
+/// Colour in varied scenes suggests photographs, on which the other recipes are far behind.
 fn is_colourful(examples: &[Example]) -> bool {
     let has_colour = |example: &&Example| {
         let samples = example.thumbnail.unit_samples();

@@ -1,6 +1,6 @@
 //! Compares settings by the calibrated log loss of held-out images, which is far steadier than their accuracy.
 
-use fewshot_core::ndarray::{Array2, Array3, Axis};
+use fewshot_core::ndarray::{Array2, Array3, Axis, s};
 use fewshot_core::{Gallery, Head, Result, Support, calibrate, mix_seed, spread_over_classes};
 
 use super::recipe::Recipe;
@@ -11,6 +11,8 @@ const MOST_IMAGES: usize = 320;
 const MOST_CLASSES: usize = 40;
 /// How much lower the loss of any other recipe or head must be, to displace the first.
 const MARGIN: f64 = 0.02;
+/// The rise in the loss at which a disturbance is taken to blur the classes together.
+const MOST_HARM: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Outcome {
@@ -58,37 +60,55 @@ impl Search {
         !self.splits.is_empty()
     }
 
-    /// Cross-validates a head on the features of [`images`](Self::images), as views × images × dimensions.
-    pub(super) fn assess(&self, head: &Ridge, features: Array3<f32>) -> Result<Outcome> {
+    /// Cross-validates a head on the features of [`images`](Self::images), as views × images × dimensions. It learns
+    /// from every view, and is scored on the first `scored`.
+    pub(super) fn assess(&self, head: &Ridge, features: Array3<f32>, scored: usize) -> Result<Outcome> {
         let support = Support::with_views(self.classes.clone(), features, self.labels.clone())?;
         let (mut scores, mut labels) = (Array2::zeros((0, self.classes.len())), Vec::new());
         for (kept, held_out) in &self.splits {
-            let found =
-                head.refit(&support.select(kept)?)?.scores(support.features().select(Axis(0), held_out).view())?;
-            scores.append(Axis(0), found.view()).expect("one column a class");
-            labels.extend(held_out.iter().map(|&image| self.labels[image]));
+            let head = head.refit(&support.select(kept)?)?;
+            for view in 0..scored {
+                let rows = Vec::from_iter(held_out.iter().map(|image| view * self.labels.len() + image));
+                let found = head.scores(support.rows().select(Axis(0), &rows).view())?;
+                scores.append(Axis(0), found.view()).expect("one column a class");
+                labels.extend(held_out.iter().map(|&image| self.labels[image]));
+            }
         }
-        let right =
-            scores.outer_iter().zip(&labels).filter(|(row, label)| row.iter().all(|&score| score <= row[**label]));
-        let accuracy = right.count() as f64 / labels.len().max(1) as f64;
-        Ok(Outcome { loss: calibrate(scores.view(), &labels).1, accuracy })
+        Ok(Outcome { loss: calibrate(scores.view(), &labels).1, accuracy: accuracy(&scores, &labels) })
     }
 
-    /// The best of the recipes, given their features, with its head and outcome.
+    /// Whether the classes can still be told apart in a second, disturbed view, given the outcome without it.
+    pub(super) fn survives(&self, head: &Ridge, features: Array3<f32>, undisturbed: Outcome) -> Result<bool> {
+        if self.is_possible() {
+            return Ok(self.assess(head, features, 2)?.loss < undisturbed.loss + MOST_HARM);
+        }
+        // With nothing to hold out, each disturbed image must at least stay in its own class.
+        let plain = Support::new(self.classes.clone(), features.slice(s![0, .., ..]).to_owned(), self.labels.clone())?;
+        Ok(accuracy(&head.refit(&plain)?.scores(features.slice(s![1, .., ..]))?, &self.labels) >= 0.9)
+    }
+
+    /// The best of the recipes, given their features in each view, with its head and outcome. The loss of the first
+    /// is multiplied by `favour`.
     pub(super) fn best(
         &self,
         recipes: &[Recipe],
-        features: impl Fn(&Recipe) -> Result<Array2<f32>>,
+        favour: f64,
+        features: impl Fn(&Recipe) -> Result<Array3<f32>>,
     ) -> Result<(usize, Ridge, Outcome)> {
         let mut all = Vec::new();
         for (index, recipe) in recipes.iter().enumerate() {
-            let features = features(recipe)?.insert_axis(Axis(0));
+            let features = features(recipe)?;
             for (rank, head) in recipe.heads().into_iter().enumerate() {
-                let outcome = self.assess(&head, features.clone())?;
+                let outcome = self.assess(&head, features.clone(), features.dim().0)?;
                 let handicap = MARGIN * (index.min(1) + rank.min(1)) as f64;
-                all.push((outcome.loss + handicap, (index, head, outcome)));
+                all.push((outcome.loss * if index == 0 { favour } else { 1.0 } + handicap, (index, head, outcome)));
             }
         }
         Ok(all.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a recipe").1)
     }
+}
+
+fn accuracy(scores: &Array2<f32>, labels: &[usize]) -> f64 {
+    let right = scores.outer_iter().zip(labels).filter(|(row, label)| row.iter().all(|&score| score <= row[**label]));
+    right.count() as f64 / labels.len().max(1) as f64
 }

@@ -80,7 +80,7 @@ fn recipes_shrink_to_the_budget() {
     let random = |encoder| Network::random(encoder, 3, 0, &Device::Cpu);
     let gallery = Gallery::read(&sides(2), &Intake::default(), &Progress::default()).unwrap();
     let learner = Learner::default().encoder(Architecture::Vgg16Bn).budget_ms(8.0);
-    let (recipes, networks) = learner.recipes(gallery.examples(), &random).unwrap();
+    let (recipes, networks) = learner.recipes(&gallery, &random).unwrap();
     assert_eq!(recipes.len(), 4);
     assert!(recipes.iter().all(|recipe| recipe.cost_ms(&networks).unwrap() <= 8.0));
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use candle_core::Tensor;
-use fewshot_core::{Dataset, Embedder, Epoch, History, Model, ModelError, Transform, fit_intake, mix_seed};
+use fewshot_core::{Dataset, Embedder, Epoch, History, Model, Transform, fit_intake, labels_among, mix_seed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -44,10 +44,10 @@ impl Training {
             return Err(fewshot_core::Error::TooFewClasses { found: train.classes().to_vec() }.into());
         }
         // Only training by drawn batches has a use for other classes.
-        let stranger = validation.and_then(|data| data.classes().iter().find(|class| !train.classes().contains(class)));
-        if let Some(class) = stranger.filter(|_| self.plan.epochs == 0 || self.plan.validation != Validation::Draw) {
-            let unknown = ModelError::UnknownClass { class: class.clone(), known: train.classes().to_vec() };
-            return Err(Error::Core(unknown.into()));
+        let stranger = validation.and_then(|data| labels_among(data, train.classes()).err());
+        let has_stranger = stranger.is_some();
+        if let Some(error) = stranger.filter(|_| self.plan.epochs == 0 || self.plan.validation != Validation::Draw) {
+            return Err(error.into());
         }
         let intake = fit_intake(&self.reducing_intake(), train)?;
         let images = Admitted::new(train, &intake, &self.progress)?;
@@ -93,7 +93,7 @@ impl Training {
         let params = params.history(history).progress(self.progress.clone());
         let model = params.fit(train)?;
         // The encoder has seen the training images, so only others can say how sure and how strange an answer is.
-        match validation.filter(|_| stranger.is_none()) {
+        match validation.filter(|_| !has_stranger) {
             Some(data) => Ok(model.validate(data, &self.progress)?),
             None => Ok(model),
         }

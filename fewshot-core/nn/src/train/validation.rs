@@ -2,7 +2,7 @@
 
 use candle_core::{Device, Tensor};
 use fewshot_core::ndarray::Axis;
-use fewshot_core::{Dataset, Progress, Subset, Support, embed_all, labels, mix_seed};
+use fewshot_core::{Dataset, Progress, Subset, Support, embed_all, labels, labels_among, mix_seed};
 
 use super::Objective;
 use crate::{EncoderEmbedder, Error, Result};
@@ -34,8 +34,7 @@ impl<'a, O: Objective> Validator<'a, O> {
         if kind == Validation::Draw {
             return Ok(Self::Draw { data, sampler: objective.sampler(data)? });
         }
-        let by_name = |label: usize| train.classes().iter().position(|name| *name == data.classes()[label]);
-        let truth = labels(data)?.into_iter().map(by_name).collect::<Option<_>>().expect("`fit` checked the classes");
+        let truth = labels_among(data, train.classes())?;
         let mut members = vec![Vec::new(); train.classes().len()];
         labels(train)?.into_iter().enumerate().for_each(|(index, label)| members[label].push(index));
         let spread =

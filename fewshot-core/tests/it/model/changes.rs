@@ -43,6 +43,7 @@ fn a_trained_embedder_is_judged_on_a_validation_set_alone() {
     let images = (0..40).map(|n| (frame(if n % 8 == 1 { 0 } else { 1 + n % 2 }, 100 + n as u64), CLASSES[1 + n % 2]));
     let validated = model.validate(&Memory::new(images), &Progress::default()).unwrap();
     assert_eq!(validated.cross_validation().balanced_accuracy, Some(0.875));
+    assert_eq!(validated.cross_validation().untested_classes, ["a"]);
 
     let folder = tempfile::tempdir().unwrap();
     validated.save(folder.path().join("m")).unwrap();
@@ -62,6 +63,49 @@ fn impossible_changes_are_refused() {
 }
 
 #[test]
+fn a_mistake_can_be_undone() {
+    let (right, progress) = (fit(&set(&[8, 8])), Progress::default());
+    let mistaken = right.add("B", &Memory::unlabelled([frame(1, 30), frame(1, 31), frame(0, 30)]), &progress).unwrap();
+    assert_eq!((mistaken.classes(), mistaken.support().counts()), (right.classes(), vec![8, 11]));
+    // The training set has an `image 2` too.
+    let id = &mistaken.examples()[18].id;
+    assert_eq!(id, "image 2 (19)");
+    assert_eq!(mistaken.remove_image(id).unwrap().support().counts(), [8, 10]);
+    let moved = mistaken.move_image(id, "A").unwrap();
+    assert_eq!((moved.support().counts(), moved.cross_validation().suspects.len()), (vec![9, 10], 0));
+
+    let alone = mistaken.move_image(id, "ab").unwrap();
+    assert_eq!((alone.classes().join(" "), alone.support().counts()), ("a ab b".into(), vec![8, 1, 10]));
+    assert_eq!(alone.remove_image(id).unwrap().classes(), right.classes());
+    assert!(matches!(right.remove_image("absent"), Err(Error::Model(ModelError::UnknownImage { .. }))));
+}
+
+#[test]
+fn no_image_is_added_twice() {
+    let again = Memory::unlabelled([frame(0, 1), frame(0, 30), frame(0, 30)]);
+    let once = fit(&set(&[8, 8])).add("a", &again, &Progress::default()).unwrap();
+    assert_eq!(once.support().counts(), [9, 8]);
+    assert_eq!(once.add("a", &again, &Progress::default()).unwrap().support(), once.support());
+}
+
+#[test]
+fn images_are_named_from_their_class_folder_on() {
+    let folder = tempfile::tempdir().unwrap();
+    for (n, name) in ["a/monday/1.png", "a/1.png", "b/1.png", "b/2.png"].into_iter().enumerate() {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, frame(n / 2, n as u64).to_png().unwrap()).unwrap();
+    }
+    let train = fewshot_core::Folder::open(folder.path()).unwrap();
+    let model = Model::params(Arc::new(Cells), Prototypes::squared()).fit(&train).unwrap();
+    let ids = |model: &Model| Vec::from_iter(model.examples().iter().map(|example| example.id.clone())).join(" ");
+    assert_eq!(ids(&model), "a/1.png a/monday/1.png b/1.png b/2.png");
+    let by_path = model.remove_image(folder.path().join("b/1.png").to_str().unwrap()).unwrap();
+    assert_eq!(ids(&by_path.remove_image("monday/1.png").unwrap()), "a/1.png b/2.png");
+    assert!(matches!(model.remove_image("1.png"), Err(Error::Model(ModelError::AmbiguousImage { .. }))));
+}
+
+#[test]
 fn a_model_follows_a_new_camera() {
     // The new camera inverts, which is corrected, and is noisier, which is not.
     let camera =
@@ -71,9 +115,9 @@ fn a_model_follows_a_new_camera() {
 
     let corrected = fit(&set(&[20, 20, 20])).with_correction(Arc::new(Invert));
     assert!(unknown_share(&corrected, &fresh) > 0.2);
-    let labelled = corrected.add_labelled(&Memory::unlabelled(shots(90..93)), &[(0, 0), (2, 2)], &progress).unwrap();
-    assert_eq!(labelled.support().counts(), [21, 20, 21]);
-    let adapted = labelled.refit_novelty(&Memory::unlabelled(shots(100..250)), &progress).unwrap();
+    let labelled = Vec::from_iter((0..90).map(|index| (index, index % 3)));
+    let adapted = corrected.add_labelled(&Memory::unlabelled(shots(90..180)), &labelled, &progress).unwrap();
+    assert_eq!(adapted.support().counts(), [50; 3]);
 
     let folder = tempfile::tempdir().unwrap();
     adapted.add("a", &Memory::unlabelled(shots(0..1)), &progress).unwrap().save(folder.path().join("m")).unwrap();

@@ -108,10 +108,10 @@ fn nonsense_behind_a_true_checksum_never_panics() {
 #[test]
 fn each_refusal_names_its_cause() {
     let (folder, whole) = (tempfile::tempdir().unwrap(), bytes(&model(Knn::new(3))));
-    let version = br#"version\":1"#;
+    let version = br#"version\":2"#;
     let mut newer = whole.clone();
-    newer[whole.windows(version.len()).position(|text| text == version).unwrap() + version.len() - 1] = b'2';
-    assert!(matches!(load(folder.path(), &newer), Err(Error::Model(ModelError::NewerFormat { found: 2, .. }))));
+    newer[whole.windows(version.len()).position(|text| text == version).unwrap() + version.len() - 1] = b'3';
+    assert!(matches!(load(folder.path(), &newer), Err(Error::Model(ModelError::NewerFormat { found: 3, .. }))));
 
     let path = folder.path().join("m");
     fs::write(&path, (1u64 << 30).to_le_bytes()).unwrap();

@@ -1,5 +1,7 @@
 mod changes;
+mod drift;
 mod file;
+mod fixed_camera;
 mod heads;
 mod interrupted;
 mod monitoring;

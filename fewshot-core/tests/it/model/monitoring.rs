@@ -38,6 +38,15 @@ fn false_alarms_follow_the_rate_and_an_unseen_state_is_unknown() {
 }
 
 #[test]
+fn a_rare_and_varied_class_has_no_more_false_alarms_than_a_common_one() {
+    let varied = |seed| paint(|y, x| level(1, seed, 0.3, y, x) + 0.1 * noise(seed, y / 8 * 4 + x / 8));
+    let train = frames(0, 0..500).into_iter().map(|frame| (frame, "a")).chain((0..20).map(|seed| (varied(seed), "b")));
+    let model = fit(&Memory::new(train));
+    let shares = [frames(0, 1000..1300), (1000..1300).map(varied).collect()].map(|fresh| unknown_share(&model, &fresh));
+    assert!(shares.iter().all(|&share| share <= 0.1), "{shares:?}");
+}
+
+#[test]
 fn near_copies_are_held_out_together() {
     let copies = (0..60).map(|n| (jittered(n as usize / 20, n % 4, n), CLASSES[n as usize / 20]));
     let model = fit(&Memory::new(copies));
@@ -105,6 +114,13 @@ fn a_thermal_level_outside_the_window_is_unknown_and_cannot_be_added() {
         fit(&Memory::new((0..20).map(|seed| (thermal(seed as usize % 2, seed, 0), CLASSES[seed as usize % 2]))));
     assert_eq!(unknown_share(&model, &[thermal(0, 2, 0)]), 0.0);
     assert_eq!(unknown_share(&model, &[thermal(0, 2, 100), thermal(0, 2, 2000)]), 1.0);
+    let with_spot = |side: usize| {
+        let Pixels::U16(mut counts) = thermal(0, 2, 0).pixels().clone() else { unreachable!() };
+        (0..side * side).for_each(|n| counts[(9 + n / side) * SIDE + 9 + n % side] = 60_000);
+        Image::new(SIDE, SIDE, 1, Pixels::U16(counts)).unwrap()
+    };
+    // One pixel is a dead one, and nine are a hot spot.
+    assert_eq!([1, 3].map(|side| unknown_share(&model, &[with_spot(side)])), [0.0, 1.0]);
     let added = model.add("hot", &Memory::unlabelled([thermal(2, 0, 2000)]), &Progress::default());
     assert!(matches!(added, Err(Error::Model(ModelError::OutsideWindow { .. }))));
 

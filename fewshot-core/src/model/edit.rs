@@ -1,0 +1,180 @@
+//! Adding, moving and removing support images, without retraining the embedder.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use ndarray::{Array3, ArrayView2, Axis, concatenate};
+
+use super::gallery::read_examples;
+use super::{Example, Gallery, Model, ModelError, support};
+use crate::data::{class_name, natural_key};
+use crate::{Classifier, Dataset, Error, Progress, Result, find_class};
+
+impl Model {
+    /// The model with the images added to a class, which may be new. Their own labels are ignored, and those that the
+    /// class has already are left out. Sorted classes stay sorted, so labels may move.
+    ///
+    /// The head, confidence and novelty are fitted again. But frames that the model is not
+    /// [familiar](Self::is_familiar) with, added to a class that it has, are taken to show new conditions, such as
+    /// after a drift. They become known, and so do the other classes as they should look there, but they teach the
+    /// head only once a second class has been added under those conditions.
+    pub fn add(&self, class: &str, images: &dyn Dataset, progress: &Progress) -> Result<Self> {
+        if images.is_empty() {
+            return Err(Error::ClassTooSmall { class: class.into(), found: 0, needed: 1, purpose: "adding".into() });
+        }
+        let (classes, examples, label) = self.with_class(class)?;
+        let labelled: Vec<_> = (0..images.len()).map(|index| (index, label)).collect();
+        self.extend(classes, examples, images, &labelled, progress)
+    }
+
+    /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes.
+    pub fn add_labelled(&self, images: &dyn Dataset, labelled: &[(usize, usize)], progress: &Progress) -> Result<Self> {
+        if let Some(pair) = labelled.iter().find(|pair| pair.0 >= images.len() || pair.1 >= self.classes().len()) {
+            let reason = format!("{pair:?} is outside {} images and {} classes", images.len(), self.classes().len());
+            return Err(Error::Setting { name: "index and label", reason });
+        }
+        self.extend(self.classes().to_vec(), self.examples().to_vec(), images, labelled, progress)
+    }
+
+    /// The model without a class and its images. At least two classes must remain.
+    pub fn remove(&self, class: &str) -> Result<Self> {
+        let label = self.label_of(class)?;
+        self.keep(self.classes().to_vec(), self.examples().to_vec(), |_, example| example.label != label)
+    }
+
+    /// The model without one image, and without its class if that has no other.
+    ///
+    /// `id` is the image's [`Example::id`], or any path that ends in it, or an end of it that no other image has.
+    pub fn remove_image(&self, id: &str) -> Result<Self> {
+        let removed = self.position_of(id)?;
+        self.keep(self.classes().to_vec(), self.examples().to_vec(), |image, _| image != removed)
+    }
+
+    /// The model with one image in another class, which may be new. See [`remove_image`](Self::remove_image).
+    pub fn move_image(&self, id: &str, class: &str) -> Result<Self> {
+        let (classes, mut examples, label) = self.with_class(class)?;
+        examples[self.position_of(id)?].label = label;
+        self.keep(classes, examples, |_, _| true)
+    }
+
+    /// The position of a class in [`classes`](Classifier::classes), by the rule of [`find_class`].
+    pub fn label_of(&self, class: &str) -> Result<usize> {
+        let unknown = || ModelError::UnknownClass { class: class.into(), known: self.classes().to_vec() };
+        Ok(find_class(self.classes(), class).ok_or_else(unknown)?)
+    }
+
+    fn position_of(&self, id: &str) -> Result<usize> {
+        let ids = || self.examples().iter().map(|example| Path::new(&example.id)).enumerate();
+        let given = Path::new(id);
+        let mut found: Vec<_> = ids().filter(|(_, own)| *own == given).collect();
+        if found.is_empty() {
+            found.extend(ids().filter(|(_, own)| given.ends_with(own) || own.ends_with(given)));
+        }
+        match found[..] {
+            [(image, _)] => Ok(image),
+            [] => Err(ModelError::UnknownImage { id: id.into() }.into()),
+            [(_, first), (_, second), ..] => {
+                let [first, second] = [first, second].map(|id| id.display().to_string());
+                Err(ModelError::AmbiguousImage { id: id.into(), first, second }.into())
+            }
+        }
+    }
+
+    /// The classes and examples with a place for a class, and its label.
+    fn with_class(&self, class: &str) -> Result<(Vec<String>, Vec<Example>, usize)> {
+        if class.is_empty() {
+            return Err(Error::Setting { name: "class", reason: "its name is empty".into() });
+        }
+        let (mut classes, mut examples) = (self.classes().to_vec(), self.examples().to_vec());
+        let label = find_class(&classes, class).unwrap_or_else(|| {
+            let class = class_name(class);
+            let label =
+                classes.iter().position(|known| natural_key(known) > natural_key(&class)).unwrap_or(classes.len());
+            classes.insert(label, class);
+            examples.iter_mut().for_each(|example| example.label += usize::from(example.label >= label));
+            label
+        });
+        Ok((classes, examples, label))
+    }
+
+    /// The model of some of its own images, perhaps relabelled, and of the classes that still have any.
+    fn keep(&self, classes: Vec<String>, all: Vec<Example>, keeps: impl Fn(usize, &Example) -> bool) -> Result<Self> {
+        let (kept, mut examples): (Vec<_>, Vec<_>) =
+            all.into_iter().enumerate().filter(|(n, each)| keeps(*n, each)).unzip();
+        let counts = support::count(&Vec::from_iter(examples.iter().map(|example| example.label)), classes.len());
+        for example in &mut examples {
+            example.label = counts[..example.label].iter().filter(|&&count| count > 0).count();
+        }
+        let classes = classes.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(class, _)| class).collect();
+        self.rebuild(Gallery::new(classes, examples), support::select(self.support.all(), &kept), &Progress::default())
+    }
+
+    fn extend(
+        &self,
+        classes: Vec<String>,
+        mut examples: Vec<Example>,
+        images: &dyn Dataset,
+        labelled: &[(usize, usize)],
+        progress: &Progress,
+    ) -> Result<Self> {
+        let read = read_examples(images, labelled, self.intake(), |image| self.prepare(image), progress)?;
+        if let Some(clipped) = read.iter().find(|example| self.novelty.limits().clips(&example.look)) {
+            return Err(ModelError::OutsideWindow { id: clipped.id.clone(), share: clipped.look.outside }.into());
+        }
+        let fresh = without_repeats(&examples, &read, &classes)?;
+        if fresh.is_empty() {
+            return Ok(self.clone());
+        }
+        let (indices, added): (Vec<_>, Vec<_>) = fresh.into_iter().map(|n| (labelled[n].0, read[n].clone())).unzip();
+        let features = self.recipe.embed_views(images, &indices, Some(self.support.dimensions()), progress)?;
+        let conditions = self.conditions_for(&examples, &added, features.index_axis(Axis(0), 0))?;
+        let first_free =
+            examples.iter().filter_map(|example| example.group).max().map_or(0, |last| last.wrapping_add(1));
+        let place =
+            |new: Example| Example { group: new.group.map(|group| group.wrapping_add(first_free)), conditions, ..new };
+        examples.extend(added.into_iter().map(place));
+        let features = concatenate(Axis(1), &[self.support.all(), features.view()]).expect("the same views and width");
+        self.rebuild(Gallery::new(classes, examples), features, progress)
+    }
+
+    /// The conditions that most of the `added` frames are nearest to; or new ones, if the frames are unlike what those
+    /// have shown of the same classes.
+    fn conditions_for(&self, known: &[Example], added: &[Example], features: ArrayView2<f32>) -> Result<usize> {
+        let looks: Vec<_> = added.iter().map(|example| example.look).collect();
+        let (predictions, mut nearest) = self.answer(features, &looks)?;
+        nearest.sort_unstable();
+        let nearest = nearest.chunk_by(usize::eq).max_by_key(|run| run.len()).expect("there are frames")[0];
+        let was_shown = |new: &Example| known.iter().any(|old| (old.conditions, old.label) == (nearest, new.label));
+        if self.is_familiar(&predictions) || !added.iter().all(was_shown) {
+            return Ok(nearest);
+        }
+        Ok(known.iter().map(|example| example.conditions).max().unwrap_or_default().saturating_add(1))
+    }
+
+    pub(super) fn rebuild(&self, gallery: Gallery, features: Array3<f32>, progress: &Progress) -> Result<Self> {
+        let validation = self.validation.as_ref().and_then(|set| set.relabel(self.classes(), gallery.classes()));
+        Self::assemble(self.recipe.clone(), &**self.head(), gallery, features, validation, progress)
+    }
+}
+
+/// The positions of the `new` images that repeat no other. One that another class has is an error.
+fn without_repeats(known: &[Example], new: &[Example], classes: &[String]) -> Result<Vec<usize>> {
+    let mut by_thumbnail = HashMap::<_, Vec<&Example>>::new();
+    known.iter().for_each(|old| by_thumbnail.entry(old.thumbnail.fingerprint()).or_default().push(old));
+    let mut fresh = Vec::new();
+    for (position, new) in new.iter().enumerate() {
+        let alike = by_thumbnail.entry(new.thumbnail.fingerprint()).or_default();
+        match alike.iter().find(|old| old.look.matches(&new.look)) {
+            Some(old) if old.label == new.label => {}
+            Some(old) => {
+                let (id, known_as, class) = (new.id.clone(), old.id.clone(), classes[old.label].clone());
+                return Err(ModelError::InAnotherClass { id, known_as, class }.into());
+            }
+            None => {
+                alike.push(new);
+                fresh.push(position);
+            }
+        }
+    }
+    Ok(fresh)
+}
