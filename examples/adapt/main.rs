@@ -7,11 +7,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
-use fewshot_core::{Evaluation, Folder, Model, Progress};
+use fewshot_core::{Classifier, Evaluation, Folder, Model, Progress};
 use fewshot_examples::{load_model, note, open_classes, outln, progress_bar, run};
 use pseudo_metric::adapt::{Adaptation, Adapter};
+use pseudo_metric::{Error, open_labelled};
 
 /// Adapts a model to a new camera from unlabelled frames, and writes one model file that `monitor` uses like any other.
+///
+/// If it finds nothing that it can vouch for, it fails and writes nothing.
 #[derive(Parser)]
 #[command(name = "adapt")]
 struct Arguments {
@@ -24,6 +27,12 @@ struct Arguments {
     /// Where to write the adapted model.
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
+    /// Say that every frame of the target shows this class, such as the healthy state.
+    #[arg(long, value_name = "CLASS", conflicts_with_all = ["known", "source", "translator"])]
+    all_are: Option<String>,
+    /// A few labelled frames from the new camera: a folder a class, or a table of files and classes.
+    #[arg(long, value_name = "DIR|TABLE")]
+    known: Option<PathBuf>,
     /// Images from the old camera, at any depth, to match the new one to.
     #[arg(long, value_name = "DIR", required_if_eq("translator", "gan"))]
     source: Option<PathBuf>,
@@ -65,8 +74,15 @@ fn adapt(arguments: &Arguments) -> Result<()> {
     let target = Folder::unlabelled([&arguments.target])?;
     let source = arguments.source.as_ref().map(|folder| Folder::unlabelled([folder])).transpose()?;
     let truth = arguments.truth.as_deref().map(open_classes).transpose()?;
+    let known = arguments.known.as_ref().map(|path| open_labelled(path, model.classes())).transpose()?;
 
     let mut adapter = Adapter::default().seed(arguments.seed).progress(progress.clone());
+    if let Some(class) = &arguments.all_are {
+        adapter = adapter.all_are(class);
+    }
+    if let Some(known) = &known {
+        adapter = adapter.known(&**known);
+    }
     if let Some(source) = &source {
         adapter = adapter.source(source);
     }
@@ -75,7 +91,14 @@ fn adapt(arguments: &Arguments) -> Result<()> {
     } else {
         ensure!(arguments.gan == gan::Settings::default(), "the GAN's options need `--translator gan`");
     }
-    let (adapted, adaptation) = adapter.adapt(&model, &target)?;
+    let (adapted, adaptation) = match adapter.adapt(&model, &target) {
+        Err(Error::NotAdapted(adaptation)) => {
+            // The account says what was tried. The error that follows repeats its first line.
+            adaptation.to_string().lines().skip(1).for_each(note);
+            return Err(Error::NotAdapted(adaptation).into());
+        }
+        outcome => outcome?,
+    };
     adapted.save(&arguments.out)?;
     if let Some(path) = &arguments.report {
         adaptation.report()?.save(path)?;
@@ -114,5 +137,9 @@ fn score_steps(
         Some(transform) => score(&model.with_correction(transform.clone()))?,
         None => before,
     };
-    Ok([before, corrected, if adaptation.pseudo_labelled > 0 { score(adapted)? } else { corrected }])
+    Ok([
+        before,
+        corrected,
+        if adaptation.pseudo_labelled + adaptation.labelled > 0 { score(adapted)? } else { corrected },
+    ])
 }

@@ -53,11 +53,9 @@ pub enum Error {
     /// The clusterer failed, or gave something other than a cluster for each image.
     #[error("clustering failed: {reason}")]
     Clustering { reason: String },
-    /// A new camera needs an intensity window of its own, and its frames do not seem to show every class.
-    #[error(
-        "the new camera needs its own intensity window, and none of its frames looks like `{class}`: add frames of every state"
-    )]
-    WindowLacksClass { class: String },
+    /// Adapting found no model that it could vouch for. The account says why, and has a report.
+    #[error("{}", .0.headline())]
+    NotAdapted(Box<crate::adapt::Adaptation>),
     /// A matrix could not be factorised.
     #[error("a matrix decomposition failed: {reason}")]
     Decomposition { reason: String },

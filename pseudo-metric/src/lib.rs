@@ -57,7 +57,7 @@ pub use blobs::Blobs;
 pub use candidate::Candidate;
 pub use correlation::Correlation;
 pub use error::{Error, Result};
-pub use input::{Folders, Table, Tables, Target};
+pub use input::{Folders, Table, Tables, Target, open_labelled};
 pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};
 pub use metric::{Direction, Evidence, Metric};
 pub use ndarray;

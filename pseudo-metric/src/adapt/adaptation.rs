@@ -8,6 +8,7 @@ use fewshot_core::{Image, Prediction, Transform};
 use serde::Serialize;
 
 use super::{Check, Kept};
+use crate::stats::sizes;
 use crate::{Candidate, Ranking, Result};
 
 /// Whether one step of adapting was taken, and on what evidence.
@@ -20,10 +21,33 @@ pub struct Decision {
     pub check: Option<Check>,
 }
 
+/// What came of adapting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// There is a model for the new camera.
+    Adapted,
+    /// The frames are as familiar to the classifier as its own held-out images, so nothing was changed.
+    NotNeeded,
+    /// The frames are unfamiliar, and nothing was found that can be vouched for.
+    Failed,
+}
+
 /// What adapting did, and why. It serialises as the `adapt` example's JSON, and displays as a few lines.
 #[derive(Clone, Serialize)]
 #[non_exhaustive]
 pub struct Adaptation {
+    /// What came of it.
+    pub verdict: Verdict,
+    /// Each class, with the number of frames that were taken for it: by the answers, or as learnt where labels were given.
+    pub frames_a_class: Vec<(String, usize)>,
+    /// The number of frames whose classes were given.
+    pub labelled: usize,
+    /// The balanced accuracy on those before the model learnt them: without and with what was found without labels.
+    pub accuracy_on_known: Option<[f64; 2]>,
+    /// The classes that the model has still not seen through this camera.
+    pub unseen_classes: Vec<String>,
     /// The number of distinct frames that were used.
     pub frames: usize,
     /// The share of them that the classifier called unknown before.
@@ -54,6 +78,11 @@ pub struct Adaptation {
 impl Adaptation {
     pub(super) fn new(frames: usize, unknown_before: f64) -> Self {
         Self {
+            verdict: Verdict::Failed,
+            frames_a_class: Vec::new(),
+            labelled: 0,
+            accuracy_on_known: None,
+            unseen_classes: Vec::new(),
             frames,
             unknown_before,
             new_window: false,
@@ -69,8 +98,39 @@ impl Adaptation {
         }
     }
 
+    pub(super) fn count(&mut self, classes: &[String], labels: impl Iterator<Item = usize>) {
+        self.frames_a_class = classes.iter().cloned().zip(sizes(&Vec::from_iter(labels), classes.len())).collect();
+    }
+
+    /// Takes back the steps that were taken without labels.
+    pub(super) fn reject(&mut self, reason: Kept) {
+        for step in [Some(&mut self.correction), self.refit.as_mut()].into_iter().flatten() {
+            step.kept.get_or_insert(reason.clone());
+        }
+        (self.transform, self.pseudo_labelled, self.new_novelty_threshold) = (None, 0, false);
+    }
+
+    /// The verdict as a sentence, with the reason for a failure and what to do about it.
+    pub fn headline(&self) -> String {
+        match self.verdict {
+            Verdict::Adapted => "adapted".into(),
+            Verdict::NotNeeded => "nothing to adapt: these frames are as familiar as the training images".into(),
+            Verdict::Failed => {
+                let reason =
+                    self.refit.as_ref().and_then(|refit| refit.kept.as_ref()).or(self.correction.kept.as_ref());
+                let reason = reason.map(|reason| format!(", since {reason}")).unwrap_or_default();
+                format!(
+                    "not adapted{reason}. Add frames of every state, say which one class all the frames show, or label a few"
+                )
+            }
+        }
+    }
+
     /// The balanced accuracy of the result against pseudo labels, unless there are none to trust. It runs high.
     pub fn estimated_accuracy(&self) -> Option<f64> {
+        if self.verdict == Verdict::Failed || self.labelled > 0 {
+            return None;
+        }
         let refitted = self.refit.iter().filter(|refit| refit.kept.is_none()).find_map(|refit| refit.check);
         let corrected = self.correction.check.map(|check| check.estimated_accuracy);
         match (refitted, &self.correction.kept) {
@@ -84,14 +144,16 @@ impl Adaptation {
     /// The report: the outcome, frames before and after, the checks and the ranking.
     pub fn report(&self) -> Result<Page> {
         let mut page = Page::new("Adapting to a new camera");
-        page = self.warning().iter().fold(page, |page, warning| page.warning(warning));
         page = self.lines().iter().fold(page, |page, (name, line)| page.text(&format!("{name}: {line}.")));
+        page = self.warning().iter().fold(page, |page, warning| page.warning(warning));
 
         let pictures = |frames: &[(Image, Prediction)]| -> Result<Vec<Picture>> {
             let caption = |answer: &Prediction| format!("{}\n{:.2}", answer.class, answer.confidence);
             frames.iter().map(|(frame, answer)| Ok(Picture::new(frame, caption(answer))?)).collect()
         };
-        page = page.heading("Frames and their answers").subheading("Before").pictures(pictures(&self.before)?);
+        if !self.before.is_empty() {
+            page = page.heading("Frames and their answers").subheading("Before").pictures(pictures(&self.before)?);
+        }
         if !self.after.is_empty() {
             let title = if self.transform.is_some() { "After the correction" } else { "The rejected candidate" };
             page = page.subheading(title).pictures(pictures(&self.after)?);
@@ -127,16 +189,17 @@ impl Adaptation {
             .table(["Candidate", "Pseudo balanced accuracy", "95% interval"], rows))
     }
 
-    /// What the user must not miss: that the camera has changed, and nothing was found to make up for it.
+    /// What the user must not miss: that adapting failed, or that some classes could not be checked.
     pub fn warning(&self) -> Option<String> {
-        let unchanged = self.transform.is_none() && self.pseudo_labelled == 0;
-        (unchanged && self.unknown_before > 0.0 && self.correction.kept != Some(Kept::Familiar)).then(|| {
-            format!(
-                "{:.0}% of these frames were unknown to the classifier, and no correction was found. Check its answers on \
-                 labelled frames before relying on it.",
-                100.0 * self.unknown_before
-            )
-        })
+        match self.verdict {
+            Verdict::Failed => Some(format!("The classifier is {}.", self.headline())),
+            _ => (!self.unseen_classes.is_empty()).then(|| {
+                let classes = self.unseen_classes.join(", ");
+                format!(
+                    "These classes have not been seen through this camera, so their accuracy is not known: {classes}."
+                )
+            }),
+        }
     }
 
     fn lines(&self) -> Vec<(&'static str, String)> {
@@ -144,13 +207,23 @@ impl Adaptation {
             Some(reason) => format!("none, since {reason}"),
             None => taken,
         };
-        let mut lines =
-            vec![("Frames", format!("{}, {:.0}% unknown before", self.frames, 100.0 * self.unknown_before))];
+        let counts = Vec::from_iter(self.frames_a_class.iter().map(|(class, frames)| format!("{class} {frames}")));
+        let mut lines = vec![
+            ("Verdict", self.headline()),
+            ("Frames a class", counts.join(", ")),
+            ("Frames", format!("{}, {:.0}% unknown before", self.frames, 100.0 * self.unknown_before)),
+        ];
         lines.extend(self.new_window.then(|| ("Window", "fitted on these frames".into())));
         lines.push(("Correction", outcome(&self.correction, self.best_candidate.clone())));
         let refitted = format!("on {} pseudo-labelled frames", self.pseudo_labelled);
         lines.extend(self.refit.as_ref().map(|refit| ("Refit", outcome(refit, refitted))));
         lines.extend(self.new_novelty_threshold.then(|| ("Novelty threshold", "fitted on these frames".into())));
+        if let Some([before, after]) = self.accuracy_on_known {
+            lines.push((
+                "Labelled frames",
+                format!("{}; {before:.2} right before, {after:.2} after the steps above", self.labelled),
+            ));
+        }
         if let Some((after, check)) = self.estimated_accuracy().zip(self.correction.check) {
             lines.push((
                 "Estimated accuracy",

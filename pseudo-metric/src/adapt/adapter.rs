@@ -1,25 +1,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use fewshot_core::augment::{Intake, Pipeline};
+use fewshot_core::augment::Pipeline;
 use fewshot_core::{
-    Classifier, Dataset, Embedder, Memory, Model, Progress, Subset, Transform, classify_all, fit_intake,
+    Classifier, Confusion, Dataset, Embedder, Memory, Model, Progress, SceneChange, Subset, Transform, classify_all,
+    labels_among,
 };
 
-use super::Adaptation;
 use super::check::Kept;
-use super::frames::{BATCH, Through, first, shuffled};
-use super::refit::Refit;
+use super::frames::{BATCH, Joined, Through, first, shuffled};
+use super::refit::{Labelled, Refit};
 use super::subject::AfterIntake;
+use super::{Adaptation, Decision, Verdict, presence, window};
 use crate::stats::mean;
 use crate::{Error, Result, check};
 
 /// The most frames that are used: so many a class, with a floor.
 const MOST_FRAMES: (usize, usize) = (20, 1000);
-/// One frame in this many is kept from the head until the novelty threshold has been fitted on it.
-const NOVELTY_EVERY: usize = 5;
-/// With a larger share of samples outside the model's window, the new camera gets a window of its own.
-const MOST_CLIPPED: f64 = 0.25;
 
 /// Scores one named checkpoint of a translator in training, and breaks when training should stop.
 pub type Offer<'a> = dyn FnMut(String, Arc<dyn Transform>) -> fewshot_core::Result<ControlFlow<()>> + 'a;
@@ -33,6 +30,8 @@ pub struct Adapter<'a> {
     pub(super) source: Option<&'a dyn Dataset>,
     pub(super) candidates: Vec<(String, Arc<dyn Transform>)>,
     pub(super) trainer: Option<Arc<Trainer<'a>>>,
+    all_are: Option<String>,
+    known: Option<&'a dyn Dataset>,
     pub(super) seed: u64,
     pub(super) progress: Progress,
 }
@@ -44,6 +43,20 @@ impl<'a> Adapter<'a> {
     /// it keeps, and another classifier does without.
     pub fn source(self, images: &'a dyn Dataset) -> Self {
         Self { source: Some(images), ..self }
+    }
+
+    /// Says that every frame of the target shows this class, as when only the healthy state is at hand.
+    ///
+    /// Nothing is then searched or guessed. The model gets a new window if it needs one, and [adds](Model::add) the frames.
+    pub fn all_are(self, class: impl Into<String>) -> Self {
+        Self { all_are: Some(class.into()), ..self }
+    }
+
+    /// Labelled frames from the new camera, which may be few, lack some classes, and be among the target's.
+    ///
+    /// What is found without labels is kept only if it does well on these, and the model [adds](Model::add) them.
+    pub fn known(self, frames: &'a dyn Dataset) -> Self {
+        Self { known: Some(frames), ..self }
     }
 
     /// Adds a translator of your own. If there are any, the choice is among them, and no corrections are searched.
@@ -75,43 +88,31 @@ impl<'a> Adapter<'a> {
         Self { progress, ..self }
     }
 
-    /// The model for the new camera, with its correction, head and novelty threshold, and an account of each step.
+    /// The model for the new camera, and an account of each step.
+    ///
+    /// It is the same model if it is familiar with the frames already. If it is not, and nothing is found that can be
+    /// vouched for, the error is [`Error::NotAdapted`].
     pub fn adapt(&self, model: &Model, target: &dyn Dataset) -> Result<(Model, Adaptation)> {
-        let chosen = self.frames(target, model)?;
-        let frames = Through(&chosen, &Pipeline::new());
-        let intake = intake_for(model, &frames)?;
-        let source = self.source.map(|source| Through(source, model.intake()));
-        let thumbnails = Memory::unlabelled(model.examples().iter().map(|example| example.thumbnail.clone()));
-        let source = source.as_ref().map_or(&thumbnails as &dyn Dataset, |source| source);
-        let (mut adaptation, seen) = self.choose(&AfterIntake::new(model), source, &Through(&frames, &intake))?;
-        adaptation.new_window = intake != *model.intake();
-        let mut model = model.with_intake(intake);
-        if let Some(transform) = &adaptation.transform {
-            model = model.with_correction(transform.clone());
-        }
-
-        let (mut novelty_rows, mut taught_last): (Vec<usize>, _) = ((0..frames.len()).collect(), Vec::new());
-        if let Some(seen) = seen {
-            let (decision, trusted) = Refit::run(&model, seen, self.seed, &self.progress)?;
-            (adaptation.refit, adaptation.pseudo_labelled) = (Some(decision), trusted.len());
-            if !trusted.is_empty() {
-                let taught_first: Vec<_>;
-                (taught_last, taught_first) = trusted.into_iter().partition(|(row, _)| row % NOVELTY_EVERY == 0);
-                novelty_rows.retain(|row| row % NOVELTY_EVERY == 0);
-                model = model.add_labelled(&frames, &taught_first, &self.progress)?;
+        let frames = self.frames(target, model)?;
+        let (adapted, adaptation) = match (&self.all_are, self.known) {
+            (None, None) => self.without_labels(model, &frames)?,
+            (Some(class), None) => {
+                self.with_labels(model, &frames, &vec![model.label_of(class)?; frames.len()], None)?
+            }
+            (None, Some(known)) => {
+                self.with_labels(model, known, &labels_among(known, model.classes())?, Some(&frames))?
+            }
+            (Some(_), Some(_)) => {
+                Err(check::bad_setting("labels", "give one class for all frames or known frames, not both"))?
+            }
+        };
+        match adaptation.verdict {
+            Verdict::Failed => Err(Error::NotAdapted(adaptation.into())),
+            Verdict::NotNeeded => Ok((model.clone(), adaptation)),
+            Verdict::Adapted => {
+                Ok((adapted.with_description(format!("{}; adapted to a new camera", model.description())), adaptation))
             }
         }
-        if adaptation.new_window {
-            self.check_window(&model, &frames)?;
-        }
-        // Familiar frames may show one class alone, and a threshold fitted on them would make the others unknown.
-        if adaptation.correction.kept != Some(Kept::Familiar) {
-            model = model.refit_novelty(&Subset::new(&frames, novelty_rows)?, &self.progress)?;
-            model = model.add_labelled(&frames, &taught_last, &self.progress)?;
-            model = model.with_description(format!("{}; adapted to a new camera", model.description()));
-            adaptation.new_novelty_threshold = true;
-        }
-        Ok((model, adaptation))
     }
 
     /// The correction alone, for any classifier. The embedder gives the features that frames are clustered by.
@@ -121,17 +122,124 @@ impl<'a> Adapter<'a> {
         embedder: &dyn Embedder,
         target: &dyn Dataset,
     ) -> Result<Adaptation> {
-        let none = Memory::unlabelled([]);
-        Ok(self.choose(&(classifier, embedder), self.source.unwrap_or(&none), &self.frames(target, classifier)?)?.0)
+        let (none, frames) = (Memory::unlabelled([]), self.frames(target, classifier)?);
+        let mut adaptation = self.choose(&(classifier, embedder), self.source.unwrap_or(&none), &frames, None)?.0;
+        adaptation.verdict = match adaptation.correction.kept {
+            None => Verdict::Adapted,
+            Some(Kept::Familiar) => Verdict::NotNeeded,
+            Some(_) => Verdict::Failed,
+        };
+        Ok(adaptation)
     }
 
-    /// A window fitted on frames of some states stretches them over the range of all, and the level may be the class.
-    fn check_window(&self, model: &Model, frames: &dyn Dataset) -> Result<()> {
-        let answers = classify_all(model, frames, &self.progress)?;
-        match model.classes().iter().find(|&class| answers.iter().all(|answer| answer.class != *class)) {
-            Some(class) => Err(Error::WindowLacksClass { class: class.clone() }),
-            None => Ok(()),
+    fn without_labels(&self, model: &Model, frames: &dyn Dataset) -> Result<(Model, Adaptation)> {
+        let frames = Through(frames, &Pipeline::new());
+        let window = window::spanning(model, &frames)?;
+        let new_window = window.is_some();
+        let windowed = window.map_or_else(|| model.clone(), |intake| model.with_intake(intake));
+        let (mut adapted, mut adaptation, trusted) = self.guess(model, &windowed, &frames, new_window)?;
+        adaptation.verdict = match adaptation.refit.as_ref().map(|refit| &refit.kept) {
+            None if adaptation.correction.kept == Some(Kept::Familiar) && !new_window => Verdict::NotNeeded,
+            Some(None | Some(Kept::Familiar)) => Verdict::Adapted,
+            _ => Verdict::Failed,
+        };
+        adapted = adapted.add_labelled(&frames, &trusted, &self.progress)?;
+        Ok((adapted, adaptation))
+    }
+
+    /// What can be had without labels: `windowed` with any correction, and the frames that it may learn from.
+    fn guess(
+        &self,
+        model: &Model,
+        windowed: &Model,
+        frames: &dyn Dataset,
+        new_window: bool,
+    ) -> Result<(Model, Adaptation, Labelled)> {
+        let source = self.source.map(|source| Through(source, model.intake()));
+        let thumbnails = Memory::unlabelled(model.examples().iter().map(|example| example.thumbnail.clone()));
+        let source = source.as_ref().map_or(&thumbnails as &dyn Dataset, |source| source);
+        let refusal =
+            (model.is_fixed_scene() && !new_window && has_its_view(model, frames)?).then_some(Kept::SameCamera);
+        let taken = Through(frames, windowed.intake());
+        let (mut adaptation, seen) = self.choose(&AfterIntake::new(model), source, &taken, refusal)?;
+        adaptation.new_window = new_window;
+        let corrected =
+            adaptation.transform.iter().fold(windowed.clone(), |model, step| model.with_correction(step.clone()));
+
+        // The search rewards answers of every class, which turning or zooming a healthy scene can bring about.
+        if adaptation.transform.is_some() && model.is_fixed_scene() && !has_its_view(&corrected, frames)? {
+            adaptation.reject(Kept::ViewNotRestored);
+            return Ok((windowed.clone(), adaptation, Vec::new()));
         }
+
+        let mut trusted = Vec::new();
+        adaptation.refit = match adaptation.correction.kept {
+            // A window that spans some states stretches them over the range of all, and they may still look familiar.
+            Some(Kept::Familiar) if new_window => {
+                let answers = Vec::from_iter(seen.predictions.iter().map(|answer| answer.label));
+                let objection = presence::objection(model.support(), seen.features.view(), &answers);
+                Some(Decision { kept: objection.or(Some(Kept::Familiar)), check: None })
+            }
+            Some(Kept::Familiar | Kept::TooFewFrames(_) | Kept::SameCamera) => None,
+            _ => {
+                let decision;
+                (decision, trusted) = Refit::run(&corrected, seen, self.seed, &self.progress)?;
+                Some(decision)
+            }
+        };
+        (adaptation.pseudo_labelled, adaptation.new_novelty_threshold) = (trusted.len(), !trusted.is_empty());
+        Ok((corrected, adaptation, trusted))
+    }
+
+    /// Learns the `known` frames, along with whatever the `others` yield that does well on those.
+    fn with_labels(
+        &self,
+        model: &Model,
+        known: &dyn Dataset,
+        labels: &[usize],
+        others: Option<&Subset>,
+    ) -> Result<(Model, Adaptation)> {
+        check::at_least("the known frames", "images", known.len(), 1)?;
+        let window = window::matching(model, known, labels)?;
+        let new_window = window.is_some();
+        let mut adapted = window.map_or_else(|| model.clone(), |intake| model.with_intake(intake));
+        let score = |model: &Model| -> Result<(f64, f64)> {
+            let answers = classify_all(model, known, &self.progress)?;
+            let confusion = Confusion::new(
+                model.classes().len(),
+                labels,
+                &Vec::from_iter(answers.iter().map(|answer| answer.label)),
+            )?;
+            Ok((confusion.balanced_accuracy(), mean(answers.iter().map(|answer| f64::from(answer.unknown)))))
+        };
+        let (before, unknown) = score(&adapted)?;
+        let (mut adaptation, mut trusted, mut accuracy) = (Adaptation::new(0, unknown), Vec::new(), before);
+        adaptation.correction.kept = Some(Kept::Labelled);
+
+        let none = Memory::unlabelled([]);
+        let others = Through(others.map_or(&none as &dyn Dataset, |others| others), &Pipeline::new());
+        if !others.is_empty() {
+            let corrected;
+            (corrected, adaptation, trusted) = self.guess(model, &adapted, &others, new_window)?;
+            let guessed = score(&corrected.add_labelled(&others, &trusted, &self.progress)?)?.0;
+            // A correction that takes every frame for one class would do well on frames of that class alone.
+            let can_tell = !trusted.is_empty() || labels.iter().any(|&label| label != labels[0]);
+            if can_tell && guessed >= before {
+                (adapted, accuracy) = (corrected, guessed);
+            } else {
+                adaptation.reject(Kept::NoGainOnKnown);
+                trusted.clear();
+            }
+        }
+        let mut all: Labelled = labels.iter().copied().enumerate().collect();
+        all.extend(trusted.iter().map(|&(row, label)| (known.len() + row, label)));
+        adaptation.count(model.classes(), all.iter().map(|&(_, label)| label));
+        (adaptation.frames, adaptation.labelled) = (known.len() + others.len(), known.len());
+        (adaptation.new_window, adaptation.accuracy_on_known) = (new_window, Some([before, accuracy]));
+        adapted = adapted.add_labelled(&Joined(known, &others), &all, &self.progress)?;
+        (adaptation.verdict, adaptation.unseen_classes) =
+            (Verdict::Adapted, adapted.cross_validation().unseen_classes.clone());
+        Ok((adapted, adaptation))
     }
 
     /// Checks the inputs, and chooses the target's frames.
@@ -140,7 +248,8 @@ impl<'a> Adapter<'a> {
             check::at_least("the source", "images", self.source.map_or(0, Dataset::len), 1)?;
         }
         check::at_least("the target", "images", target.len(), 1)?;
-        shuffled(target, for_classes(MOST_FRAMES, classifier), self.seed, &self.progress)
+        let none = Memory::unlabelled([]);
+        shuffled(target, self.known.unwrap_or(&none), for_classes(MOST_FRAMES, classifier), self.seed, &self.progress)
     }
 }
 
@@ -148,9 +257,9 @@ pub(super) fn for_classes((each, floor): (usize, usize), classifier: &dyn Classi
     floor.max(each * classifier.classes().len())
 }
 
-/// The model's intake, with a new window if the frames are of another depth or lie outside its own.
-fn intake_for(model: &Model, frames: &dyn Dataset) -> Result<Intake> {
-    let intake = model.intake();
-    let clipped = mean(first(frames, BATCH)?.iter().map(|frame| intake.outside_window(frame).into()));
-    Ok(if clipped > MOST_CLIPPED { fit_intake(intake, frames)? } else { intake.clone() })
+/// Whether most frames show nothing wrong with the fixed parts of the scene that a correction could undo.
+fn has_its_view(model: &Model, frames: &dyn Dataset) -> Result<bool> {
+    let changes: Vec<_> =
+        first(frames, BATCH)?.iter().map(|frame| model.scene_change(frame)).collect::<Result<_, _>>()?;
+    Ok(2 * changes.iter().flatten().filter(|&&change| change != SceneChange::Soiled).count() < changes.len())
 }

@@ -20,6 +20,13 @@ pub enum Kept {
     TooFewFrames(usize),
     /// The classifier already knows frames like these.
     Familiar,
+    /// The fixed parts of the view are as in training, so it is the process that has changed. Without labels, a drift
+    /// cannot be told from another state.
+    SameCamera,
+    /// The frames' classes were given, so nothing had to be guessed.
+    Labelled,
+    /// The change does no better on the frames whose classes were given.
+    NoGainOnKnown,
     /// The pseudo labels are not to be trusted.
     Doubt(Doubt),
     /// The change is no better on the held-out frames.
@@ -32,6 +39,10 @@ pub enum Kept {
     LabelsUnsure,
     /// Too few frames show this class. A head fitted without it would learn that the camera never shows it.
     ClassMissing(String),
+    /// The frames that were taken for this class do not differ from the others as its training images do.
+    ClassUnlike(String),
+    /// The scene is a fixed one, and the correction does not bring back the view of the training images.
+    ViewNotRestored,
 }
 
 impl fmt::Display for Kept {
@@ -39,12 +50,21 @@ impl fmt::Display for Kept {
         match self {
             Self::TooFewFrames(needed) => write!(formatter, "it takes at least {needed} distinct frames"),
             Self::Familiar => formatter.write_str("the classifier already knows frames like these"),
+            Self::SameCamera => formatter.write_str(
+                "the camera seems unchanged, and without labels a drift of the process cannot be told from a fault",
+            ),
+            Self::Labelled => formatter.write_str("the frames' classes were given"),
+            Self::NoGainOnKnown => formatter.write_str("it does no better on the labelled frames"),
             Self::Doubt(doubt) => doubt.fmt(formatter),
             Self::NoGain => formatter.write_str("nothing is credibly better on the held-out frames"),
             Self::BlindLabelsDisagree => formatter.write_str("clusters that ignore the candidates do not bear it out"),
             Self::LessFamiliar => formatter.write_str("the best candidate makes the frames stranger to the classifier"),
             Self::LabelsUnsure => formatter.write_str("the answers and the pseudo labels differ too much"),
             Self::ClassMissing(class) => write!(formatter, "too few frames show the class `{class}`"),
+            Self::ClassUnlike(class) => {
+                write!(formatter, "the frames that were taken for `{class}` do not look like it")
+            }
+            Self::ViewNotRestored => formatter.write_str("the best candidate does not bring back the old view"),
         }
     }
 }

@@ -20,8 +20,6 @@ use crate::{Candidate, Ranker, Result};
 /// The fewest frames that can be adapted to, and the most that the search meets: so many a class, with a floor.
 const FEWEST_FRAMES: (usize, usize) = (4, 16);
 const SEARCH_FRAMES: (usize, usize) = (10, 72);
-/// With a smaller share of unknown frames, the camera has not changed in any way that the classifier can see.
-const MOST_UNKNOWN: f64 = 0.1;
 /// The checkpoints in a row that may fail to beat the best before training is stopped.
 const PATIENCE: usize = 10;
 const PICTURES: usize = 8;
@@ -29,26 +27,30 @@ const PICTURES: usize = 8;
 type Named = (String, Arc<dyn Transform>);
 
 impl Adapter<'_> {
-    /// The account so far and, unless the frames were left alone at once, how they look with the choice made.
+    /// The account so far, and how the frames look with the choice made. With a `refusal`, nothing is searched.
     pub(super) fn choose(
         &self,
         subject: &dyn Subject,
         source: &dyn Dataset,
         frames: &dyn Dataset,
-    ) -> Result<(Adaptation, Option<Seen>)> {
+        refusal: Option<Kept>,
+    ) -> Result<(Adaptation, Seen)> {
         let classifier = subject.classifier();
         let before = subject.see(frames, &self.progress)?;
         let unknown = mean(before.predictions.iter().map(|prediction| f64::from(prediction.unknown)));
         let mut adaptation = Adaptation::new(frames.len(), unknown);
+        adaptation.count(classifier.classes(), before.predictions.iter().map(|answer| answer.label));
         adaptation.before = first(frames, PICTURES)?.into_iter().zip(before.predictions.clone()).collect();
         let needed = for_classes(FEWEST_FRAMES, classifier);
-        if before.predictions[0].novelty.is_some() && unknown < MOST_UNKNOWN {
+        if subject.is_familiar(&before.predictions) {
             adaptation.correction.kept = Some(Kept::Familiar);
         } else if frames.len() < needed {
             adaptation.correction.kept = Some(Kept::TooFewFrames(needed));
+        } else {
+            adaptation.correction.kept = refusal;
         }
         if adaptation.correction.kept.is_some() {
-            return Ok((adaptation, None));
+            return Ok((adaptation, before));
         }
 
         let searched = for_classes(SEARCH_FRAMES, classifier).min(frames.len() / 2);
@@ -66,8 +68,11 @@ impl Adapter<'_> {
         adaptation.after = first(&corrected, PICTURES)?.into_iter().zip(after.predictions.clone()).collect();
         adaptation.correction = self.judge(&before, &after, searched)?;
         let adopted = adaptation.correction.kept.is_none();
+        if adopted {
+            adaptation.count(classifier.classes(), after.predictions.iter().map(|answer| answer.label));
+        }
         adaptation.transform = adopted.then_some(transform);
-        Ok((adaptation, Some(if adopted { after } else { before })))
+        Ok((adaptation, if adopted { after } else { before }))
     }
 
     fn search(

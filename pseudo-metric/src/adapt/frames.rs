@@ -1,30 +1,36 @@
 //! The new camera's frames, in an order that owes nothing to their names or places.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
-use fewshot_core::{Dataset, Image, Progress, Subset, Transform, read_images};
+use fewshot_core::{Dataset, Image, Progress, Subset, Transform, mix_seed, read_images};
 use rayon::prelude::*;
 
 use crate::Result;
 
 pub(super) const BATCH: usize = 32;
 
-/// At most `most` distinct frames, chosen and shuffled by their content and the seed.
-pub(super) fn shuffled<'a>(all: &'a dyn Dataset, most: usize, seed: u64, progress: &Progress) -> Result<Subset<'a>> {
+/// At most `most` distinct frames, chosen and shuffled by their content and the seed. None is in `apart`.
+pub(super) fn shuffled<'a>(
+    all: &'a dyn Dataset,
+    apart: &dyn Dataset,
+    most: usize,
+    seed: u64,
+    progress: &Progress,
+) -> Result<Subset<'a>> {
+    let (mut frames, apart) = (by_content(all, seed, progress)?, by_content(apart, seed, progress)?);
+    frames.retain(|content, _| !apart.contains_key(content));
+    Ok(Subset::new(all, frames.into_values().take(most))?)
+}
+
+fn by_content(all: &dyn Dataset, seed: u64, progress: &Progress) -> Result<BTreeMap<u64, usize>> {
     let mut by_content = BTreeMap::new();
     for batch in (0..all.len()).collect::<Vec<_>>().chunks(BATCH) {
         progress.report("reading", batch[0], all.len())?;
-        let hashes: Vec<u64> = read_images(all, batch)?.par_iter().map(|frame| hash(frame, seed)).collect();
+        let hashes: Vec<u64> =
+            read_images(all, batch)?.par_iter().map(|frame| mix_seed(seed, frame.fingerprint())).collect();
         by_content.extend(hashes.into_iter().zip(batch.iter().copied()));
     }
-    Ok(Subset::new(all, by_content.into_values().take(most))?)
-}
-
-fn hash(frame: &Image, seed: u64) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (seed, frame).hash(&mut hasher);
-    hasher.finish()
+    Ok(by_content)
 }
 
 /// A set's images through a transform, without their labels or groups.
@@ -43,6 +49,41 @@ impl Dataset for Through<'_> {
 
     fn id(&self, index: usize) -> String {
         self.0.id(index)
+    }
+
+    fn short_id(&self, index: usize) -> String {
+        self.0.short_id(index)
+    }
+}
+
+/// One set's images and then another's, with the groups of the first alone.
+pub(super) struct Joined<'a>(pub &'a dyn Dataset, pub &'a dyn Dataset);
+
+impl Joined<'_> {
+    fn pick<T>(&self, index: usize, of: impl Fn(&dyn Dataset, usize) -> T) -> T {
+        if index < self.0.len() { of(self.0, index) } else { of(self.1, index - self.0.len()) }
+    }
+}
+
+impl Dataset for Joined<'_> {
+    fn len(&self) -> usize {
+        self.0.len() + self.1.len()
+    }
+
+    fn image(&self, index: usize) -> fewshot_core::Result<Image> {
+        self.pick(index, |set, index| set.image(index))
+    }
+
+    fn id(&self, index: usize) -> String {
+        self.pick(index, |set, index| set.id(index))
+    }
+
+    fn short_id(&self, index: usize) -> String {
+        self.pick(index, |set, index| set.short_id(index))
+    }
+
+    fn group(&self, index: usize) -> Option<usize> {
+        (index < self.0.len()).then(|| self.0.group(index)).flatten()
     }
 }
 

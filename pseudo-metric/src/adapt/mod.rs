@@ -1,9 +1,11 @@
 //! Carries a classifier to a new camera with no new labels.
 //!
 //! [`Adapter::adapt`] searches cheap corrections (scale, blur, tones and so on) for the one whose answers agree best
-//! with pseudo labels, and checks it on frames that the search never met. It then fits the model's head again on the
-//! frames whose class is surest, and the novelty threshold on others. A step that the checks do not bear out is left
-//! out, and the [`Adaptation`] says why. [`Adapter::correct`] finds the correction alone, for any classifier.
+//! with pseudo labels, and checks it on frames that the search never met. If the frames then show every
+//! class, the model learns from those whose class is surest. Otherwise adapting fails with
+//! [`Error::NotAdapted`](crate::Error::NotAdapted), since a guess would silence the model's alarm. A few labels make it
+//! work all the same: see [`Adapter::all_are`] and [`Adapter::known`]. [`Adapter::correct`] finds the correction alone,
+//! for any classifier.
 //!
 //! ```no_run
 //! use fewshot_core::{Folder, Model};
@@ -23,12 +25,14 @@ mod check;
 mod choose;
 mod correction;
 mod frames;
+mod presence;
 mod refit;
 mod search;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod window;
 
-pub use adaptation::{Adaptation, Decision};
+pub use adaptation::{Adaptation, Decision, Verdict};
 pub use adapter::{Adapter, Offer};
 pub use check::{Change, Check, Kept};

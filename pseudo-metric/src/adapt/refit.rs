@@ -1,13 +1,14 @@
 //! Self-training: the head learns the new camera from the frames whose class is surest.
 
-use fewshot_core::{Classifier, Model, Progress, Support, mix_seed};
+use fewshot_core::{Model, Progress, Support, mix_seed};
 use ndarray::{Array2, Axis, concatenate};
 
 use super::Decision;
 use super::check::{Check, Kept, candidate};
+use super::presence::{self, FEWEST_FRAMES};
 use super::subject::Seen;
 use crate::linalg::select_rows;
-use crate::stats::{row_argmax, sample, select, shuffled, sizes, softmax};
+use crate::stats::{row_argmax, sample, select, shuffled, softmax};
 use crate::{Candidate, PseudoLabels, Ranker, Result};
 
 /// The frames that a class may give in each round, as a share of those in a middling class.
@@ -19,14 +20,12 @@ const FOLDS: usize = 4;
 const MOST_SOURCE: usize = 50;
 /// How many times as many frames as the rarest class another may add, lest the camera itself come to mean that class.
 const MOST_IMBALANCE: usize = 3;
-/// The fewest frames that each class must have.
-const FEWEST_FRAMES: usize = 4;
 /// The least balanced accuracy of the answers against the pseudo labels, from chance (0) to perfect (1). Labels that
 /// split one class into many fall short of it.
 const LEAST_AGREEMENT: f64 = 0.55;
 
 /// Rows, each with its class.
-type Labelled = Vec<(usize, usize)>;
+pub(super) type Labelled = Vec<(usize, usize)>;
 
 /// The corrected frames, and what is known of them.
 pub(super) struct Refit<'a> {
@@ -37,14 +36,14 @@ pub(super) struct Refit<'a> {
 }
 
 impl<'a> Refit<'a> {
-    /// Whether to refit and, if so, the rows to learn from, each with its class.
+    /// Whether the model may learn from the frames and, if so, the rows to learn from, each with its class.
     pub fn run(model: &'a Model, seen: Seen, seed: u64, progress: &'a Progress) -> Result<(Decision, Labelled)> {
         // The frames are labelled afresh, since their classes lie further apart after the correction.
         let answers = candidate("corrected", &seen.predictions)?;
         let mut ranker = Ranker::params().seed(seed).fit(seen.features.view())?;
         ranker.add(answers.clone())?;
         let labels = ranker.pseudo_labels()?;
-        if let Some(kept) = objection(&labels, &answers, model.classes())? {
+        if let Some(kept) = objection(&labels, &answers)? {
             return Ok((Decision { kept: Some(kept), check: None }, Vec::new()));
         }
 
@@ -54,13 +53,13 @@ impl<'a> Refit<'a> {
         // Labels that knew only the old answers would count each mistake that is mended against the new ones.
         ranker.add(refitted.clone())?;
         let check = Check::new(&ranker.pseudo_labels()?, &answers, &refitted)?;
-        let kept = if check.estimated_accuracy.after <= check.estimated_accuracy.before {
-            Some(Kept::NoGain)
-        } else {
-            check.blind_agreement.is_clear_loss().then_some(Kept::BlindLabelsDisagree)
-        };
-        let trusted =
-            if kept.is_none() { surest(&row_argmax(scores.view()), &scores, f64::INFINITY) } else { Vec::new() };
+        let is_gain =
+            check.estimated_accuracy.after > check.estimated_accuracy.before && !check.blind_agreement.is_clear_loss();
+        // Without a gain, the frames are learnt under the answers that they had, which makes them known all the same.
+        let scores = if is_gain { scores } else { answers.probabilities().mapv(f64::from) };
+        let labels = row_argmax(scores.view());
+        let kept = presence::objection(model.support(), this.features.view(), &labels);
+        let trusted = if kept.is_none() { surest(&labels, &scores, f64::INFINITY) } else { Vec::new() };
         Ok((Decision { kept, check: Some(check) }, trusted))
     }
 
@@ -101,15 +100,11 @@ impl<'a> Refit<'a> {
 }
 
 /// Why these labels should not teach the head, if there is a reason.
-fn objection(labels: &PseudoLabels, answers: &Candidate, classes: &[String]) -> Result<Option<Kept>> {
-    let missing = sizes(labels.labels(), classes.len()).iter().position(|&count| count < FEWEST_FRAMES);
-    let chance = 1.0 / classes.len() as f64;
+fn objection(labels: &PseudoLabels, answers: &Candidate) -> Result<Option<Kept>> {
+    let chance = 1.0 / answers.classes() as f64;
     let agreement = (labels.confusion(answers)?.balanced_accuracy() - chance) / (1.0 - chance);
-    let objections = [
-        labels.doubt().cloned().map(Kept::Doubt),
-        missing.map(|class| Kept::ClassMissing(classes[class].clone())),
-        (agreement < LEAST_AGREEMENT).then_some(Kept::LabelsUnsure),
-    ];
+    let objections =
+        [labels.doubt().cloned().map(Kept::Doubt), (agreement < LEAST_AGREEMENT).then_some(Kept::LabelsUnsure)];
     Ok(objections.into_iter().flatten().next())
 }
 

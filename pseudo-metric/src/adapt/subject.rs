@@ -7,6 +7,10 @@ use ndarray::{Array2, Axis};
 
 use super::frames::BATCH;
 use crate::Result;
+use crate::stats::mean;
+
+/// A few times the usual false-alarm rate.
+const MOST_UNKNOWN: f64 = 0.15;
 
 /// What a classifier and an embedder make of a set of frames.
 pub(super) struct Seen {
@@ -18,6 +22,16 @@ pub(super) trait Subject {
     fn classifier(&self) -> &dyn Classifier;
 
     fn see(&self, frames: &dyn Dataset, progress: &Progress) -> Result<Seen>;
+
+    /// Whether these answers give no cause to adapt.
+    fn is_familiar(&self, answers: &[Prediction]) -> bool {
+        answers[0].novelty.is_some() && are_few_unknown(answers)
+    }
+}
+
+/// Whether no more frames are unknown than false alarms would account for.
+fn are_few_unknown(answers: &[Prediction]) -> bool {
+    mean(answers.iter().map(|answer| f64::from(answer.unknown))) < MOST_UNKNOWN
 }
 
 impl Subject for (&dyn Classifier, &dyn Embedder) {
@@ -42,11 +56,12 @@ impl AfterIntake {
     }
 
     fn classify_with_features(&self, frames: &[Image]) -> fewshot_core::Result<(Vec<Prediction>, Array2<f32>)> {
-        let as_floats = |frame: &Image| {
-            Image::new(frame.width(), frame.height(), frame.channels(), Pixels::F32(frame.unit_samples()))
-        };
         self.0.classify_with_features(&frames.iter().map(as_floats).collect::<Result<Vec<_>, _>>()?)
     }
+}
+
+fn as_floats(frame: &Image) -> fewshot_core::augment::Result<Image> {
+    Image::new(frame.width(), frame.height(), frame.channels(), Pixels::F32(frame.unit_samples()))
 }
 
 impl Classifier for AfterIntake {
@@ -62,6 +77,10 @@ impl Classifier for AfterIntake {
 impl Subject for AfterIntake {
     fn classifier(&self) -> &dyn Classifier {
         self
+    }
+
+    fn is_familiar(&self, answers: &[Prediction]) -> bool {
+        are_few_unknown(answers) && self.0.is_familiar(answers)
     }
 
     /// One pass of the network gives both.

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use fewshot_core::augment::{Blur, Invert, Pipeline, Pixels, VerticalFlip};
+use fewshot_core::augment::{Blur, Intake, Invert, Pipeline, Pixels, VerticalFlip};
 use fewshot_core::{
     Classifier, Dataset, Embedder, Image, Memory, Model, Part, Progress, Prototypes, Registry, Transform,
 };
@@ -11,7 +11,7 @@ use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Adapter, Kept};
+use super::{Adaptation, Adapter, Kept, Verdict};
 use crate::Error;
 
 const SIDE: usize = 16;
@@ -66,6 +66,31 @@ fn outcome(model: &Model, test: &Memory) -> (f64, f64) {
     (right as f64 / test.len() as f64, unknown as f64 / test.len() as f64)
 }
 
+/// The account of an adaptation that must fail.
+fn failure(outcome: crate::Result<(Model, Adaptation)>) -> Adaptation {
+    match outcome {
+        Err(Error::NotAdapted(adaptation)) => *adaptation,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Thermal frames of these states, which differ only in level, from a camera with this offset.
+fn thermal(states: &[usize], offset: f32, seed: u64) -> Memory {
+    let of_state = |&state: &usize| {
+        let level = offset + 100.0 * state as f32;
+        let counts = |levels: Vec<f32>| Pixels::U16(levels.iter().map(|glow| (level + 150.0 * glow) as u16).collect());
+        let frames = frames([30, 0, 0], seed + state as u64, counts);
+        (0..frames.len()).map(move |index| (frames.image(index).unwrap(), ["1 cold", "2 warm", "3 hot"][state]))
+    };
+    Memory::new(states.iter().flat_map(of_state))
+}
+
+fn thermal_model(intake: Intake) -> Model {
+    let train = thermal(&[0, 1, 2], 6800.0, 0);
+    let intake = fewshot_core::fit_intake(&intake, &train).unwrap();
+    Model::params(Arc::new(Thumbnail), Prototypes::euclidean()).intake(intake).fit(&train).unwrap()
+}
+
 #[test]
 fn an_adapted_model_knows_the_new_camera_after_saving() {
     let black_hot =
@@ -85,20 +110,38 @@ fn an_adapted_model_knows_the_new_camera_after_saving() {
 }
 
 #[test]
-fn a_new_window_is_not_fitted_on_one_state() {
-    // The classes differ only in level, which a window of their own would take from the warm frames.
-    let thermal = |level: f32, seed| {
-        let frames = frames([30, 0, 0], seed, |levels| {
-            Pixels::U16(levels.iter().map(|glow| (level + 50.0 * glow) as u16).collect())
-        });
-        (0..frames.len()).map(move |index| frames.image(index).unwrap())
-    };
-    let train = Memory::new(
-        thermal(6800.0, 0).map(|frame| (frame, "cool")).chain(thermal(6900.0, 1).map(|frame| (frame, "warm"))),
-    );
-    let model = Model::params(Arc::new(Thumbnail), Prototypes::euclidean()).fit(&train).unwrap();
-    let outcome = Adapter::default().adapt(&model, &Memory::unlabelled(thermal(8900.0, 2)));
-    assert!(matches!(outcome, Err(Error::WindowLacksClass { .. })));
+fn a_new_window_is_fitted_on_all_states_or_on_labelled_ones() {
+    let (model, test) = (thermal_model(Intake::default()), thermal(&[0, 1, 2], 15_800.0, 20));
+    for states in [&[1][..], &[0, 1], &[1, 2]] {
+        failure(Adapter::default().adapt(&model, &thermal(states, 15_800.0, 10)));
+    }
+    let (some, cold) = (thermal(&[0, 1], 15_800.0, 10), thermal(&[0], 15_800.0, 10));
+    let known = fewshot_core::Subset::new(&some, [0, 1, 2, 30, 31, 32]).unwrap();
+    for (adapter, target) in [
+        (Adapter::default(), &thermal(&[0, 1, 2], 15_800.0, 10)),
+        (Adapter::default().all_are("1 Cold"), &cold),
+        (Adapter::default().known(&known), &some),
+    ] {
+        let (adapted, adaptation) = adapter.adapt(&model, target).unwrap();
+        let (accuracy, unknown) = outcome(&adapted, &test);
+        assert!(adaptation.new_window && accuracy == 1.0 && unknown < 0.2, "{accuracy}, {unknown} after\n{adaptation}");
+    }
+}
+
+#[test]
+fn a_window_that_the_user_set_gives_way_to_the_new_one() {
+    let model = thermal_model(Intake::default().window(6800.0..=7150.0));
+    let (adapted, adaptation) = Adapter::default().adapt(&model, &thermal(&[0, 1, 2], 15_800.0, 10)).unwrap();
+    assert!(adaptation.new_window && adapted.intake().range().unwrap().contains(&16_000.0));
+}
+
+#[test]
+fn a_few_known_frames_make_up_for_a_missing_class() {
+    let (model, target, known) = (model(), frames([60, 60, 0], 1, negative), frames([4, 4, 0], 2, negative));
+    failure(Adapter::default().adapt(&model, &target));
+    let (adapted, adaptation) = Adapter::default().known(&known).adapt(&model, &target).unwrap();
+    assert_eq!((adaptation.labelled, &adaptation.unseen_classes[..]), (8, &["wide".to_owned()][..]), "{adaptation}");
+    assert!(outcome(&adapted, &frames([30, 30, 0], 3, negative)).0 > 0.95, "{adaptation}");
 }
 
 #[test]
@@ -106,15 +149,15 @@ fn the_same_camera_leaves_the_model_alone_whatever_the_classes() {
     let model = model();
     for counts in [[40; 3], [100, 5, 5], [0, 90, 0]] {
         let (adapted, adaptation) = Adapter::default().adapt(&model, &frames(counts, 1, plain)).unwrap();
-        assert_eq!(adaptation.correction.kept, Some(Kept::Familiar), "{counts:?}");
+        assert_eq!(adaptation.verdict, Verdict::NotNeeded, "{counts:?}");
         assert_eq!((adapted.support(), adapted.novelty_threshold()), (model.support(), model.novelty_threshold()));
     }
 }
 
 #[test]
 fn a_head_never_learns_from_one_class_alone() {
-    let (_, adaptation) = Adapter::default().adapt(&model(), &frames([0, 90, 0], 1, negative)).unwrap();
-    assert_eq!(adaptation.pseudo_labelled, 0, "{adaptation}");
+    let adaptation = failure(Adapter::default().adapt(&model(), &frames([0, 90, 0], 1, negative)));
+    assert_eq!((adaptation.pseudo_labelled, adaptation.estimated_accuracy()), (0, None), "{adaptation}");
 }
 
 #[test]
@@ -157,10 +200,10 @@ fn training_stops_ten_checkpoints_after_the_best() {
 }
 
 #[test]
-fn few_frames_are_a_reason_and_none_or_cancelling_an_error() {
+fn few_frames_or_none_or_cancelling_are_errors() {
     let model = model();
-    let (adapted, adaptation) = Adapter::default().adapt(&model, &frames([3; 3], 1, negative)).unwrap();
-    assert_eq!((adaptation.correction.kept, adapted.classes()), (Some(Kept::TooFewFrames(16)), model.classes()));
+    let adaptation = failure(Adapter::default().adapt(&model, &frames([3; 3], 1, negative)));
+    assert_eq!(adaptation.correction.kept, Some(Kept::TooFewFrames(16)));
     assert!(matches!(Adapter::default().adapt(&model, &Memory::unlabelled([])), Err(Error::TooFew { .. })));
 
     let stop = |step: fewshot_core::Step| {

@@ -1,12 +1,14 @@
 //! The ways in from disk: tables, and folders of images.
 
 mod folders;
+mod labelled;
 mod names;
 mod table;
 mod tables;
 mod target;
 
 pub use folders::Folders;
+pub use labelled::open_labelled;
 pub use table::Table;
 pub(crate) use table::read_npy;
 pub use tables::Tables;

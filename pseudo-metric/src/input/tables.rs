@@ -1,12 +1,12 @@
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use fewshot_core::list_folder;
+use fewshot_core::{find_class, list_folder};
 use ndarray::{Array2, ArrayView2, Axis};
 use unicode_normalization::UnicodeNormalization;
 
 use super::table::{Table, is_table, unreadable};
-use super::target::{Target, by_name, is_row_count};
+use super::target::{Target, is_row_count};
 use crate::{Candidate, Error, Ranker, Result, check};
 
 /// Candidates that were run elsewhere: a table of target features, and a folder with a table of predictions for each.
@@ -98,7 +98,7 @@ impl Tables {
 
     fn read_candidate(&self, path: &Path) -> Result<Candidate> {
         let mut table = Table::read(path)?;
-        if lone_heading(&table).is_some_and(|heading| heading.to_lowercase() == self.target.classes[0].to_lowercase()) {
+        if lone_heading(&table).is_some_and(|heading| find_class(&self.target.classes, heading) == Some(0)) {
             table.values.mapv_inplace(|value| if self.logits { -value } else { 1.0 - value });
         }
         let order = class_names(&table).map(|names| self.class_order(path, names)).transpose()?;
@@ -123,10 +123,10 @@ impl Tables {
     fn class_order(&self, path: &Path, names: &[String]) -> Result<Vec<usize>> {
         let classes = self.target.classes();
         check::count(path.display(), "classes", names.len(), classes.len())?;
-        let columns: HashMap<String, usize> = names.iter().map(|name| name.nfc().collect()).zip(0..).collect();
+        let columns: HashSet<String> = names.iter().map(|name| name.nfc().collect()).collect();
         check::count(path.display(), "different class names", columns.len(), names.len())?;
-        if *classes == check::numbered(classes.len()) && !classes.iter().all(|class| columns.contains_key(class)) {
-            let is_turned = self.lone_class.as_ref().is_some_and(|class| by_name(&columns, class) == Some(0));
+        if *classes == check::numbered(classes.len()) && !classes.iter().all(|class| columns.contains(class)) {
+            let is_turned = self.lone_class.as_ref().is_some_and(|class| find_class(names, class) == Some(0));
             return Ok(if is_turned { vec![1, 0] } else { (0..classes.len()).collect() });
         }
         let unknown = |class: &String| Error::UnknownClass {
@@ -134,7 +134,7 @@ impl Tables {
             class: class.clone(),
             classes: names.to_vec(),
         };
-        classes.iter().map(|class| by_name(&columns, class).ok_or_else(|| unknown(class))).collect()
+        classes.iter().map(|class| find_class(names, class).ok_or_else(|| unknown(class))).collect()
     }
 
     fn with_features(&self, candidate: Candidate, files: &[PathBuf]) -> Result<Candidate> {

@@ -1,7 +1,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use fewshot_core::{Dataset, Folder};
+use fewshot_core::{Dataset, Folder, find_class};
 use ndarray::Array2;
 use unicode_normalization::UnicodeNormalization;
 
@@ -134,20 +134,18 @@ impl Target {
             let position = (!named_by_numbers && number < self.classes.len() as f64).then_some(number as usize);
             classes.get(&number.to_string()).copied().or(position)
         };
+        let in_another_case = || {
+            let (names, numbers): (Vec<String>, Vec<usize>) =
+                classes.iter().map(|(name, &n)| (name.clone(), n)).unzip();
+            find_class(&names, label).map(|position| numbers[position])
+        };
         // Numbers are tried first, since looking for another case is slow.
-        classes.get(label).copied().or_else(by_number).or_else(|| by_name(classes, label)).ok_or_else(|| {
-            Error::UnknownClass { what: path.display().to_string(), class: label.into(), classes: self.classes.clone() }
+        classes.get(label).copied().or_else(by_number).or_else(in_another_case).ok_or_else(|| Error::UnknownClass {
+            what: path.display().to_string(),
+            class: label.into(),
+            classes: self.classes.clone(),
         })
     }
-}
-
-/// What is kept under a name, or else under the only one that differs from it in case alone.
-pub(super) fn by_name(known: &HashMap<String, usize>, name: &str) -> Option<usize> {
-    let name: String = name.nfc().collect();
-    known.get(&name).copied().or_else(|| {
-        let mut alike = known.iter().filter(|(known, _)| known.to_lowercase() == name.to_lowercase());
-        alike.next().filter(|_| alike.next().is_none()).map(|(_, &number)| number)
-    })
 }
 
 fn row_numbers(ids: &[String]) -> Option<Vec<usize>> {

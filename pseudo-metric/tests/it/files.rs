@@ -252,3 +252,28 @@ fn a_row_of_nan_from_pandas_is_named_by_its_line() {
     let error = tables.add_to(&mut Ranker::params().fit(tables.features()).unwrap()).unwrap_err().to_string();
     assert!(error.contains("best.csv") && error.contains("line 3 is empty"), "{error}");
 }
+
+#[test]
+fn a_table_lists_labelled_images_beside_it() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("run 1")).unwrap();
+    let frame = fewshot_core::Image::new(1, 1, 1, fewshot_core::augment::Pixels::U8(vec![0])).unwrap();
+    ["a.png", "run 1/b.png"]
+        .iter()
+        .for_each(|name| std::fs::write(folder.path().join(name), frame.to_png().unwrap()).unwrap());
+    let read = |text: &str| {
+        std::fs::write(folder.path().join("known.csv"), text).unwrap();
+        let set = pseudo_metric::open_labelled(folder.path().join("known.csv"), &["lean".into(), "rich".into()])?;
+        Ok::<_, pseudo_metric::Error>(fewshot_core::labels(&*set)?)
+    };
+    for text in [
+        "file,state\na.png,rich\nrun 1/b.png,lean\n",
+        "Monday\n\nFile;Class\r\na.png;Rich\r\nrun 1\\b.png;LEAN\r\na.png;rich",
+    ] {
+        assert_eq!(read(text).unwrap(), [1, 0], "{text}");
+    }
+    for (text, cause) in [("a.png,sooty", "sooty"), ("c.png,lean", "c.png"), ("a.png,lean\na.png,rich", "two classes")]
+    {
+        assert!(read(&format!("file,state\n{text}")).unwrap_err().to_string().contains(cause));
+    }
+}

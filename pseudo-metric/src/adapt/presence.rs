@@ -1,0 +1,41 @@
+//! Whether frames really show every class, or one class has been cut up among several names.
+
+use fewshot_core::Support;
+use ndarray::{Array2, ArrayView2};
+
+use super::check::Kept;
+use crate::stats::{mean, sizes};
+
+/// The fewest frames that each class must have.
+pub(super) const FEWEST_FRAMES: usize = 4;
+/// The least mean cosine between the steps from a class to the others, in the frames and in the training images.
+const LEAST_ALIGNMENT: f64 = 0.55;
+
+/// Why frames with these features and labels cannot be taken to show every class, if there is a reason.
+///
+/// A new camera moves all classes, but leaves them lying much as they did towards one another. Parts of one class that
+/// have been given several names differ in other ways than those classes do.
+pub(super) fn objection(support: &Support, features: ArrayView2<f32>, labels: &[usize]) -> Option<Kept> {
+    let classes = support.classes();
+    if let Some(class) = sizes(labels, classes.len()).iter().position(|&count| count < FEWEST_FRAMES) {
+        return Some(Kept::ClassMissing(classes[class].clone()));
+    }
+    let [trained, found] =
+        [means(support.features(), support.labels(), classes.len()), means(features, labels, classes.len())];
+    let cosine = |class: usize, other: usize| {
+        let [a, b] = [&trained, &found].map(|means| &means.row(class) - &means.row(other));
+        f64::from(a.dot(&b) / (a.dot(&a) * b.dot(&b)).sqrt().max(f32::MIN_POSITIVE))
+    };
+    let alignment = |class| mean((0..classes.len()).filter(|&other| other != class).map(|other| cosine(class, other)));
+    let astray = (0..classes.len()).find(|&class| alignment(class) < LEAST_ALIGNMENT);
+    astray.map(|class| Kept::ClassUnlike(classes[class].clone()))
+}
+
+/// The mean features of each class.
+fn means(features: ArrayView2<f32>, labels: &[usize], classes: usize) -> Array2<f32> {
+    let (sizes, mut means) = (sizes(labels, classes), Array2::zeros((classes, features.ncols())));
+    for (row, &label) in features.outer_iter().zip(labels) {
+        means.row_mut(label).scaled_add(1.0 / sizes[label] as f32, &row);
+    }
+    means
+}
