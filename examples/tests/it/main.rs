@@ -4,6 +4,7 @@ mod composing;
 mod monitor;
 mod rank;
 mod released;
+mod trust;
 
 use std::path::Path;
 use std::process::Command;
