@@ -20,11 +20,17 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// The content is in none of the known formats.
-    #[error("not a PNG, JPEG, TIFF, BMP, PNM, WebP or GIF image")]
+    #[error("not a PNG, JPEG, TIFF, BMP, PNM, WebP or GIF image, nor a FLIR recording")]
     UnknownFormat,
     /// The content is cut short, damaged, or a variant of its format that cannot be read.
     #[error("unreadable {format} image: {reason}")]
     Unreadable { format: &'static str, reason: String },
+    /// The file holds sensor counts in a layout that is not known. Its rendered picture is not taken in their place.
+    #[error("the sensor counts in {format} cannot be read: export them as a 16-bit or float TIFF")]
+    UnreadCounts { format: &'static str },
+    /// The file is a run of pictures that cannot be read one by one. The first is not taken for the whole.
+    #[error("it is {format} with several pictures: open it as a video, or save them one to a file")]
+    SeveralPictures { format: &'static str },
     /// An image is over [`Image::MAX_PIXELS`] or [`Image::MAX_BYTES`].
     #[error(
         "a {width}×{height} image is too large: the limits are {} million pixels and {} MiB of samples",

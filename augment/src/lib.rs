@@ -1,7 +1,7 @@
 //! Images as cameras save them, and seeded, composable transforms.
 //!
 //! [`Image::open`] reads PNG, JPEG, TIFF, BMP, PNM, WebP and GIF by their content, and keeps 16-bit and float samples
-//! as they are. [`Frames`] reads every page of a TIFF, and [`Image::from_raw`] a camera's buffer. An [`Intake`] maps
+//! as they are. [`Frames`] reads stacks and FLIR recordings, and [`Image::from_raw`] a camera's buffer. An [`Intake`] maps
 //! raw values to 0–1 through one window for all frames.
 //!
 //! A [`Transform`] makes one image from another and a seed, and a [`Pipeline`] chains them. Most settings are a
@@ -26,6 +26,7 @@
 //! # Ok::<(), fewshot_augment::Error>(())
 //! ```
 
+mod depth;
 mod error;
 mod image;
 mod intake;
@@ -38,6 +39,7 @@ mod transform;
 mod transforms;
 mod view;
 mod window;
+mod write;
 
 pub use error::{Error, Result};
 pub use image::Image;
@@ -45,7 +47,7 @@ pub use intake::Intake;
 pub use part::{Part, Registry, Values};
 pub use pipeline::Pipeline;
 pub use pixels::{Depth, Pixels};
-pub use raw::{RawFormat, RawFrame};
+pub use raw::{Mosaic, RawFormat, RawFrame, Samples};
 pub use read::{Frames, Summary, is_image_file};
 pub use transform::Transform;
 pub use transforms::*;

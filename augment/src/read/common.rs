@@ -6,15 +6,18 @@ use image::{ImageDecoder, ImageFormat, ImageReader};
 
 use super::stored::{Colour, Stored};
 use super::{Decoded, Source};
-use crate::Pixels;
 use crate::image::check_size;
 use crate::pixels::{Sample, with_samples};
+use crate::{Error, Pixels};
 
 pub(super) fn read(source: &mut dyn Source, format: ImageFormat) -> Decoded<Stored> {
     if format == ImageFormat::Pnm {
-        let decoder = PnmDecoder::new(source)?;
+        let decoder = PnmDecoder::new(&mut *source)?;
         let (full_scale, subtype) = (decoder.header().maximal_sample(), decoder.subtype());
         let mut stored = unstretched(decode(decoder)?, full_scale as f32);
+        if matches!(source.fill_buf()?, [b'P', b'1'..=b'7', ..]) {
+            return Err(Error::SeveralPictures { format: "PNM" }.into());
+        }
         if let (PnmSubtype::Bitmap(_), Pixels::U8(bits)) = (subtype, &mut stored.samples) {
             bits.iter_mut().for_each(|bit| *bit ^= 1);
             stored.colour = Colour::WhiteIsZero;

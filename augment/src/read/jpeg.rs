@@ -7,13 +7,15 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::stored::{Colour, Stored};
-use super::{Decoded, Source, flir};
+use super::{Decoded, Source, dji, flir};
 use crate::image::check_size;
 use crate::pixels::Sample;
 use crate::view::halvings;
-use crate::{Image, Pixels};
+use crate::{Error, Image, Pixels};
 
 const APP1: u8 = 0xE1;
+const APP2: u8 = 0xE2;
+const APP3: u8 = 0xE3;
 const APP14: u8 = 0xEE;
 
 pub(super) fn read(source: &mut dyn Source, least_side: usize) -> Decoded<Stored> {
@@ -25,7 +27,17 @@ pub(super) fn read(source: &mut dyn Source, least_side: usize) -> Decoded<Stored
     let orientation = tagged(APP1, b"Exif\0\0").find_map(Orientation::from_exif_chunk);
     // The picture is decoded even when the counts replace it, since only that shows the file to be whole.
     let picture = picture(&bytes, tagged(APP14, b"Adobe").next().is_some(), least_side)?;
-    let stored = flir::sensor_counts(tagged(APP1, b"FLIR\0"))?.unwrap_or(picture);
+    if tagged(APP2, b"").any(|body| body.get(4..).is_some_and(|rest| rest.starts_with(b"IJPEG\0"))) {
+        return Err(Error::UnreadCounts { format: "InfiRay's radiometric JPEG" }.into());
+    }
+    let mut counts = flir::sensor_counts(tagged(APP1, b"FLIR\0"))?;
+    if let (None, Some(shape)) = (&counts, shape(&bytes)) {
+        counts = dji::sensor_counts(tagged(APP3, b""), tagged(APP1, b"Exif\0\0").next(), shape)?;
+    }
+    if counts.is_none() && has_another_frame(&bytes) {
+        return Err(Error::SeveralPictures { format: "Motion JPEG or MPO" }.into());
+    }
+    let stored = counts.unwrap_or(picture);
     Ok(Stored { orientation: orientation.unwrap_or(Orientation::NoTransforms), ..stored })
 }
 
@@ -40,6 +52,21 @@ fn segments(bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
         (body, rest) = tail.split_at_checked(usize::from(u16::from_be_bytes([high, low])).checked_sub(2)?)?;
         (fill > 0 && marker != START_OF_SCAN).then_some((marker, body))
     })
+}
+
+/// The full width and height and the channels, from the header of the frame.
+fn shape(bytes: &[u8]) -> Option<[usize; 3]> {
+    let (_, header) = segments(bytes).find(|(marker, _)| matches!(marker, 0xC0..=0xC3))?;
+    let &[_bits, height_high, height_low, width_high, width_low, channels] = header.first_chunk()?;
+    Some([[width_high, width_low], [height_high, height_low], [0, channels]].map(|n| u16::from_be_bytes(n).into()))
+}
+
+/// Whether a picture of the same shape follows the first. One of another shape is a preview or a map of depth or gain.
+fn has_another_frame(bytes: &[u8]) -> bool {
+    // The headers may hold a thumbnail, but the scans after them cannot hold the marker that starts a picture.
+    let scans = &bytes[segments(bytes).map(|(_, body)| body.len() + 4).sum()..];
+    let next = memchr::memmem::find(scans, &[0xFF, 0xD8, 0xFF]);
+    next.and_then(|start| shape(&scans[start..])).is_some_and(|next| Some(next) == shape(bytes))
 }
 
 fn picture(bytes: &[u8], from_adobe: bool, least_side: usize) -> Decoded<Stored> {

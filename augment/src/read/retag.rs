@@ -21,6 +21,8 @@ pub(super) struct Retagged<R> {
     directory_offset: u64,
     /// The offset of the page's own directory.
     pub(super) page: u64,
+    /// Added to each place that the decoder seeks, so that it reads the samples of a frame that has no directory.
+    pub(super) shift: u64,
 }
 
 impl<R: Read + Seek> Retagged<R> {
@@ -43,8 +45,9 @@ impl<R: Read + Seek> Retagged<R> {
         source.rewind()?;
 
         let directory = [vec![0; count_size], next_page].concat();
+        let (position, shift) = (0, 0);
         let mut file =
-            Self { source, position: 0, big_endian, word, count_size, header, directory, directory_offset, page };
+            Self { source, position, big_endian, word, count_size, header, directory, directory_offset, page, shift };
         file.header.extend(file.encode(directory_offset, word));
         // What Pillow and tifffile take a missing tag to mean.
         file.set(Tag::PhotometricInterpretation, PhotometricInterpretation::WhiteIsZero.to_u16().into());
@@ -94,10 +97,12 @@ impl<R: Read> Read for Retagged<R> {
 
 impl<R: Seek> Seek for Retagged<R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = self.source.seek(match to {
-            SeekFrom::Current(by) => SeekFrom::Start(self.position.saturating_add_signed(by)),
-            _ => to,
-        })?;
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(by) => self.position.saturating_add_signed(by),
+            SeekFrom::End(_) => self.source.seek(to)?,
+        };
+        self.source.seek(SeekFrom::Start(self.position.saturating_add(self.shift)))?;
         Ok(self.position)
     }
 }

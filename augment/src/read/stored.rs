@@ -39,12 +39,14 @@ pub(super) struct Stored {
     /// The stored value at the top of the scale, such as 15 for 4 bits.
     pub(super) full_scale: f32,
     pub(super) orientation: Orientation,
+    /// The value that the file declares to stand for a missing reading.
+    pub(super) no_data: Option<f32>,
 }
 
 /// The size of an image file's picture, and statistics of its colour samples as they are stored.
 ///
 /// A 4-bit file runs to 15, a white-is-zero file is not inverted and a CMYK file has four channels of ink, unlike the
-/// [`Image`] that each gives. Samples that are not finite are left out.
+/// [`Image`] that each gives. Samples that are not finite, or that the file declares as no data, are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -85,7 +87,16 @@ impl Stored {
         };
         let samples =
             if stride > channels { with_samples!(&samples, all => colours(all, stride, channels)) } else { samples };
-        Self { width, height, colour, samples, alpha, full_scale, orientation: Orientation::NoTransforms }
+        Self {
+            width,
+            height,
+            colour,
+            samples,
+            alpha,
+            full_scale,
+            orientation: Orientation::NoTransforms,
+            no_data: None,
+        }
     }
 
     pub(super) fn summary(&self) -> Summary {
@@ -94,7 +105,8 @@ impl Stored {
         let (width, height) = if turned { (self.height, self.width) } else { (self.width, self.height) };
         let (mut min, mut max, mut sum, mut count) = (f64::NAN, f64::NAN, 0.0, 0.0);
         with_samples!(&self.samples, samples => {
-            for value in samples.iter().map(|&sample| f64::from(sample)).filter(|value| value.is_finite()) {
+            let readings = samples.chunks(self.colour.channels()).filter(|pixel| !is_missing(pixel, self.no_data));
+            for value in readings.flatten().map(|&sample| f64::from(sample)).filter(|value| value.is_finite()) {
                 (min, max, sum, count) = (min.min(value), max.max(value), sum + value, count + 1.0);
             }
         });
@@ -102,7 +114,10 @@ impl Stored {
     }
 
     pub(super) fn into_image(self) -> Result<Image> {
-        let Self { width, height, colour, samples, alpha, full_scale, orientation } = self;
+        let Self { width, height, colour, mut samples, alpha, full_scale, orientation, no_data } = self;
+        if no_data.is_some() {
+            with_samples!(&mut samples, samples => fill_missing(samples, colour.channels(), no_data));
+        }
         let mut samples = with_samples!(samples, samples => as_light(samples, colour, full_scale));
         let channels = colour.channels().min(3);
         let mut depth = samples.depth();
@@ -123,6 +138,25 @@ impl Stored {
         }
         Ok(orient(&Image::new(width, height, channels, samples)?.with_depth(depth), orientation))
     }
+}
+
+fn is_missing<S: Sample>(pixel: &[S], no_data: Option<f32>) -> bool {
+    pixel.iter().all(|&sample| Some(sample.into()) == no_data)
+}
+
+/// Gives the missing pixels the median of the others, so that they look neither hot nor cold.
+fn fill_missing<S: Sample>(samples: &mut [S], channels: usize, no_data: Option<f32>) {
+    let median = |channel: usize| {
+        let readings = samples.chunks(channels).filter(|pixel| !is_missing(pixel, no_data));
+        let mut values: Vec<f32> =
+            readings.map(|pixel| pixel[channel].into()).filter(|v: &f32| v.is_finite()).collect();
+        let middle = values.len() / 2;
+        // With no reading at all, floats become NaN and integers 0.
+        S::nearest(if values.is_empty() { f32::NAN } else { *values.select_nth_unstable_by(middle, f32::total_cmp).1 })
+    };
+    let fill: Vec<S> = (0..channels).map(median).collect();
+    let missing = samples.chunks_mut(channels).filter(|pixel| is_missing(pixel, no_data));
+    missing.for_each(|pixel| pixel.copy_from_slice(&fill));
 }
 
 /// Samples in which more is brighter.

@@ -1,10 +1,9 @@
-use std::collections::HashSet;
-
 use image::metadata::Orientation;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{PhotometricInterpretation as Photometric, Tag};
 
 use super::jpeg::ycbcr_to_rgb;
+use super::pages::Page;
 use super::retag::Retagged;
 use super::stored::{Colour, Stored};
 use super::{Decoded, Source};
@@ -12,39 +11,19 @@ use crate::image::check_size;
 use crate::pixels::{Sample, with_samples};
 use crate::{Image, Pixels};
 
-/// The offsets of the pages after the first that are not thumbnails or masks.
-pub(super) fn later_pages(source: &mut dyn Source) -> Decoded<Vec<u64>> {
-    const THUMBNAIL_OR_MASK: u32 = 0b101;
-    let mut decoder = Decoder::new(Retagged::new(source, None)?)?;
-    let mut seen = HashSet::from([decoder.inner().page]);
-    let mut next = decoder.image_ifd().directory().next();
-    let mut pages = Vec::new();
-    while let Some(page) = next.filter(|page| seen.insert(page.0)) {
-        // A directory that cannot be read stays in the list, so that reading its page reports it.
-        let directory = decoder.read_directory(page).ok();
-        let kind = directory
-            .as_ref()
-            .and_then(|directory| decoder.read_directory_tags(directory).get_tag_u32(Tag::NewSubfileType).ok());
-        if kind.unwrap_or(0) & THUMBNAIL_OR_MASK == 0 {
-            pages.push(page.0);
-        }
-        next = directory.and_then(|directory| directory.next());
-    }
-    Ok(pages)
-}
-
-/// Reads the page at an offset, or else the first.
-pub(super) fn read(source: &mut dyn Source, page: Option<u64>) -> Decoded<Stored> {
+pub(super) fn read(source: &mut dyn Source, page: Page) -> Decoded<Stored> {
     let mut limits = Limits::default();
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (Image::MAX_BYTES, Image::MAX_BYTES);
-    Page { decoder: Decoder::new(Retagged::new(source, page)?)?.with_limits(limits) }.read()
+    let decoder = Decoder::new(Retagged::new(source, Some(page.directory))?)?.with_limits(limits);
+    PageReader { decoder, shift: page.shift }.read()
 }
 
-struct Page<'a> {
+struct PageReader<'a> {
     decoder: Decoder<Retagged<&'a mut dyn Source>>,
+    shift: u64,
 }
 
-impl Page<'_> {
+impl PageReader<'_> {
     fn read(mut self) -> Decoded<Stored> {
         let (width, height) = self.decoder.dimensions().map(|(width, height)| (width as usize, height as usize))?;
         let bits = self.first_of(Tag::BitsPerSample)?.unwrap_or(1);
@@ -110,6 +89,10 @@ impl Page<'_> {
         }
         let orientation = self.decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
         stored.orientation = orientation.and_then(Orientation::from_exif).unwrap_or(stored.orientation);
+        if colour != Colour::Palette {
+            let declared = self.decoder.get_tag_ascii_string(Tag::GdalNodata).ok();
+            stored.no_data = declared.and_then(|text| text.trim().parse::<f64>().ok()).map(|value| value as f32);
+        }
         Ok(stored)
     }
 
@@ -123,7 +106,9 @@ impl Page<'_> {
         tags.into_iter().for_each(|(tag, value)| self.decoder.inner().set(tag, value));
         self.decoder.seek_to_image(0)?;
         let mut samples = DecodingResult::U8(Vec::new());
+        self.decoder.inner().shift = self.shift;
         self.decoder.read_image_to_buffer(&mut samples)?;
+        self.decoder.inner().shift = 0;
         fn floats<T>(samples: Vec<T>, convert: impl Fn(T) -> f32) -> Pixels {
             Pixels::F32(samples.into_iter().map(convert).collect())
         }

@@ -1,6 +1,6 @@
 use std::fs;
 
-use fewshot_augment::{Depth, Error, Frames, Image, Pixels, RawFormat, RawFrame, Summary, is_image_file};
+use fewshot_augment::{Depth, Error, Frames, Image, Pixels, Summary, is_image_file};
 
 use crate::{assert_close, files_in, fixture, values};
 
@@ -67,8 +67,8 @@ fn a_summary_is_in_the_files_own_terms() {
     assert_eq!(stored.max, 255.0 - shown.min);
 }
 
-/// A JPEG with 2×2 sensor counts, in a FLIR file that is cut into two segments.
-pub fn radiometric_jpeg(counts: &[u8]) -> Vec<u8> {
+/// A file of FLIR's own format with 2×2 sensor counts.
+pub fn flir_file(counts: &[u8]) -> Vec<u8> {
     let mut flir = vec![0; 128];
     let mut put = |at: usize, bytes: &[u8]| flir[at..at + bytes.len()].copy_from_slice(bytes);
     put(0, b"FFF\0");
@@ -76,7 +76,12 @@ pub fn radiometric_jpeg(counts: &[u8]) -> Vec<u8> {
     put(64, &[0, 1]);
     put(76, &[96, 32 + counts.len() as u32].map(u32::to_be_bytes).concat());
     put(96, &[2, 0, 2, 0, 2, 0]);
-    flir.extend(counts);
+    [&flir, counts].concat()
+}
+
+/// A JPEG with 2×2 sensor counts, in a FLIR file that is cut into two segments.
+pub fn radiometric_jpeg(counts: &[u8]) -> Vec<u8> {
+    let flir = flir_file(counts);
     let mut jpeg = fs::read(fixture("files/colour.jpg")).unwrap();
     for (index, piece) in [(1, &flir[70..]), (0, &flir[..70])] {
         let length = (piece.len() as u16 + 10).to_be_bytes();
@@ -114,14 +119,4 @@ fn content_decides_the_format_and_errors_name_the_file() {
     assert!(is_image_file(&empty));
     let Err(Error::File { path, cause }) = Image::open(&empty) else { panic!("an empty file was read") };
     assert!(path == empty && matches!(*cause, Error::UnknownFormat));
-}
-
-#[test]
-fn raw_frames_lose_their_padding_and_byte_order() {
-    let read = |bytes: &[u8], format, stride| Image::from_raw(RawFrame::new(bytes, 1, 2, format).stride(stride));
-    assert_eq!(values(&read(&[1, 2, 3, 0, 4, 5, 6], RawFormat::Bgr8, 4).unwrap()), [3.0, 2.0, 1.0, 6.0, 5.0, 4.0]);
-    assert_eq!(values(&read(&[1, 1, 0, 2, 0, 0], RawFormat::Grey16, 3).unwrap()), [257.0, 2.0]);
-    for (length, stride) in [(5, 3), (7, 3), (4, 2), (6, usize::MAX)] {
-        assert!(read(&vec![0; length], RawFormat::Rgb8, stride).is_err(), "{length} bytes in rows of {stride}");
-    }
 }

@@ -1,9 +1,11 @@
 //! The crate's public behaviour. `tests/fixtures/make.py` writes the fixtures.
 
+mod buffers;
 mod damage;
 mod files;
 mod formats;
 mod intake;
+mod recordings;
 mod transforms;
 
 use std::path::{Path, PathBuf};
