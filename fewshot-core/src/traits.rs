@@ -103,4 +103,9 @@ pub trait Classifier: Send + Sync {
     fn least_side(&self) -> usize {
         usize::MAX
     }
+
+    /// A video's or a camera's frame at the bit depth of the training frames: see [`augment::Intake::match_depth`].
+    fn match_depth(&self, frame: Image) -> Image {
+        frame
+    }
 }

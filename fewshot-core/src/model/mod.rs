@@ -233,6 +233,10 @@ impl Classifier for Model {
     fn least_side(&self) -> usize {
         self.intake().least_side()
     }
+
+    fn match_depth(&self, frame: Image) -> Image {
+        self.intake().match_depth(frame)
+    }
 }
 
 impl std::fmt::Debug for Model {
