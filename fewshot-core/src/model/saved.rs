@@ -1,6 +1,5 @@
 //! A model as a tree of parts, saved, loaded and changed in place.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use super::head::saved_matrix;
 use super::held_out::{Trial, Validation};
 use super::novelty::{Look, Novelty};
 use super::{Example, Gallery, History, Model, Recipe, Support, file};
+use crate::atomic::Lock;
 use crate::augment::{self, Intake, Pixels};
 use crate::{Classifier, Error, Image, Part, Registry, Result, Transform};
 
@@ -93,10 +93,7 @@ impl Model {
         change: impl FnOnce(Self) -> Result<Self>,
     ) -> Result<Self> {
         let path = path.as_ref().canonicalize().map_err(Error::io(path.as_ref()))?;
-        // The model itself cannot be locked, because saving replaces it with another file.
-        let lock_path = path.with_file_name(format!(".{}.lock", path.file_name().unwrap_or_default().display()));
-        let lock = File::create(&lock_path).map_err(Error::io(&lock_path))?;
-        lock.lock().map_err(Error::io(&lock_path))?;
+        let _lock = Lock::beside(&path)?;
         let model = change(Self::load(&path, registry)?)?;
         model.save(&path)?;
         Ok(model)
