@@ -43,6 +43,9 @@ pub enum Error {
     /// A video file or camera could not be read.
     #[error("{input}: {reason}")]
     Video { input: String, reason: String },
+    /// The command that is run on each event failed, or could not keep up.
+    #[error("the command `{program}` {reason}")]
+    Hook { program: String, reason: String },
     /// A setting is outside its range.
     #[error("invalid {name}: {reason}")]
     Setting { name: &'static str, reason: String },

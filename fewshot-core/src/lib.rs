@@ -8,6 +8,7 @@ mod model;
 mod progress;
 pub mod report;
 pub mod sample;
+pub mod source;
 pub mod stream;
 mod traits;
 

@@ -3,6 +3,8 @@
 mod composing;
 mod monitor;
 mod rank;
+#[cfg(target_os = "linux")]
+mod watch;
 
 use std::path::Path;
 use std::process::Command;

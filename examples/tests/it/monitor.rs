@@ -119,7 +119,8 @@ fn filmed() -> TempDir {
 #[ignore = "needs ffmpeg"]
 fn watch_agrees_with_predict_on_a_16_bit_video() {
     let folder = filmed();
-    let (events, predictions) = (results(&folder, "watch model run.mkv"), results(&folder, "predict model frames"));
+    let (events, predictions) =
+        (results(&folder, "watch model run.mkv --hold 3"), results(&folder, "predict model frames"));
     assert_eq!(changes(&events), [json!(["change", 2, "lean"]), json!(["change", 8, "sooty"])]);
     assert_eq!(events[1]["seconds"], 0.8);
     assert!((events[1]["confidence"].as_f64().unwrap() - predictions[8]["confidence"].as_f64().unwrap()).abs() < 1e-4);

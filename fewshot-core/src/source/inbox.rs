@@ -1,34 +1,77 @@
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
+use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
+
+use xxhash_rust::xxh3::Xxh3;
 
 use super::Arrival;
+use super::live::MOST_WAITING;
+use super::seen::Seen;
 use crate::augment::is_image_file;
-use crate::data::{sort_paths, walk};
-use crate::{Dataset, Error, Folder, Result};
+use crate::data::{natural_key, sort_paths, walk};
+use crate::{Dataset, Error, Folder, Image, Result};
 
 const PAUSE: Duration = Duration::from_millis(50);
 /// How long after its last write an unreadable file is taken to be still on its way.
 const WRITING_TIME: Duration = Duration::from_millis(500);
+/// How often a bookmark that cannot be written is tried again, and reported.
+const BOOKMARK_RETRY: Duration = Duration::from_secs(600);
 
 /// The images in a folder at any depth, and then those that are added or rewritten, for ever.
 ///
-/// Files that appear together come in natural order, timed by when they are read, and none is dropped. A file that
-/// stays half-written is reported, and is read again if it grows. The folder is polled, so it may be a network share.
-/// Memory holds one number for each file that is still in the folder.
+/// No frame comes twice: not when its file moves to another subfolder, or vanishes and returns, or is a stack that
+/// grows. Files that appear together come in natural order, timed by when they are read. A file that stays
+/// half-written is reported, and is read again if it grows. The folder is polled, so it may be a network share.
 pub struct Inbox {
-    root: PathBuf,
-    follow: bool,
-    least_side: usize,
+    /// None if only the frames that were there at first are played.
+    followed: Option<PathBuf>,
+    live: bool,
+    pub(super) least_side: usize,
     start: Instant,
-    hasher: RandomState,
-    /// The fingerprints of the files that have been dealt with.
-    done: HashSet<u64>,
-    queue: std::vec::IntoIter<PathBuf>,
-    /// The file being read, and the pages that are left of it.
-    file: (Folder, Range<usize>),
+    seen: Seen,
+    bookmark_failed: Option<Instant>,
+    queue: VecDeque<PathBuf>,
+    reading: Reading,
+    /// Warnings and counts of dropped frames, which go before the next frame.
+    notes: VecDeque<Arrival>,
+}
+
+/// The file that is being read.
+#[derive(Default)]
+struct Reading {
+    images: Folder,
+    left: Range<usize>,
+    /// Already decoded, to tell which stack this is.
+    first: Option<Result<Image>>,
+    /// The file as it was opened, and the fingerprint that stays the same if it is a stack that grows.
+    identity: Option<(Version, u64)>,
+}
+
+/// A file as it is between two writes.
+#[derive(Clone, Copy, PartialEq)]
+struct Version {
+    /// Of its name, length and time, but not of its folder.
+    fingerprint: u64,
+    modified: SystemTime,
+}
+
+impl Version {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
+        let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+        let nanoseconds = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+        Some(Self { fingerprint: fingerprint(path, (metadata.len(), nanoseconds)), modified })
+    }
+}
+
+/// The standard library's hash may change between releases, which would void a bookmark.
+fn fingerprint(path: &Path, details: impl Hash) -> u64 {
+    let mut hasher = Xxh3::new();
+    hasher.write(path.file_name().unwrap_or_default().as_encoded_bytes());
+    details.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl Inbox {
@@ -36,12 +79,12 @@ impl Inbox {
     pub fn follow(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
         folder.read_dir().map_err(Error::io(folder))?;
-        Ok(Self { follow: true, ..Self::starting_with(Folder::default(), folder) })
+        Ok(Self { followed: Some(folder.into()), ..Self::starting_with(Folder::default()) })
     }
 
-    /// Plays only what is there now: the images in a folder, or the pages of one file.
+    /// Plays only what is there now: the images in a folder, or the frames of one file.
     pub fn once(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::starting_with(Folder::unlabelled([&path])?, path.as_ref()))
+        Ok(Self::starting_with(Folder::unlabelled([&path])?))
     }
 
     /// Lets JPEGs be decoded at a smaller size. Give it the classifier's [`least_side`](crate::Classifier::least_side).
@@ -49,66 +92,123 @@ impl Inbox {
         Self { least_side, ..self }
     }
 
-    fn starting_with(images: Folder, root: &Path) -> Self {
-        let (pages, queue) = (0..images.len(), Vec::new().into_iter());
-        let (start, hasher, done) = (Instant::now(), RandomState::new(), HashSet::new());
+    /// Whether to go straight to the newest four frames whenever more are waiting, and to drop the others unread.
+    pub fn live(self, live: bool) -> Self {
+        Self { live, ..self }
+    }
+
+    /// Keeps in a file which frames have been given, so that after a restart only those that have come since follow.
+    /// If that file cannot be read or written, there is a warning and the frames go on.
+    pub fn bookmark(mut self, file: impl Into<PathBuf>) -> Self {
+        self.notes.extend(self.seen.resume(file.into()).err().map(Arrival::Warning));
+        self
+    }
+
+    fn starting_with(images: Folder) -> Self {
         Self {
-            root: root.into(),
-            follow: false,
+            followed: None,
+            live: false,
             least_side: usize::MAX,
-            start,
-            hasher,
-            done,
-            queue,
-            file: (images, pages),
+            start: Instant::now(),
+            seen: Seen::default(),
+            bookmark_failed: None,
+            queue: VecDeque::new(),
+            reading: Reading { left: 0..images.len(), images, ..Reading::default() },
+            notes: VecDeque::new(),
         }
     }
 
-    /// Changes whenever the file is written to; none if it has gone.
-    fn fingerprint(&self, path: &Path) -> Option<u64> {
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        Some(self.hasher.hash_one((path, metadata.len(), metadata.modified().ok())))
-    }
-
-    /// Queues the files that are new, and forgets those that have gone.
-    fn scan(&mut self) {
-        let (mut present, mut new) = (HashSet::with_capacity(self.done.len()), Vec::new());
-        let walked = walk(&self.root, |path| match self.fingerprint(&path) {
-            Some(print) if self.done.contains(&print) => drop(present.insert(print)),
-            Some(_) if !is_temporary(&path) => new.push(path),
-            _ => {}
-        });
+    /// Queues the image files that are new.
+    fn scan(&mut self, folder: &Path) {
+        let (mut files, mut new) = (0, Vec::new());
         // A folder that has gone may come back, and the silence until then tells the stream that it is lost.
-        if walked.is_ok() {
-            self.done = present;
+        let _ = walk(folder, |path| {
+            files += 1;
+            let version = Version::of(&path).filter(|version| self.seen.frames(version.fingerprint).is_none());
+            new.extend(version.filter(|_| !is_temporary(&path)).map(|version| (path, version)));
+        });
+        self.seen.forget_oldest(files);
+        let (mut images, mut passed_over): (Vec<_>, Vec<_>) =
+            new.into_iter().partition(|(path, _)| is_image_file(path));
+        let late = images.len().saturating_sub(MOST_WAITING);
+        if self.live && late > 0 {
+            images.sort_by_cached_key(|(path, version)| (version.modified, natural_key(&path.to_string_lossy())));
+            passed_over.extend(images.drain(..late));
+            self.notes.push_back(Arrival::Dropped(late as u64));
         }
-        sort_paths(&mut new);
-        self.queue = new.into_iter();
+        passed_over.iter().for_each(|(_, version)| self.seen.insert(version.fingerprint, 0));
+        let mut paths: Vec<PathBuf> = images.into_iter().map(|(path, _)| path).collect();
+        sort_paths(&mut paths);
+        self.queue = paths.into();
     }
 
-    fn next_page(&mut self) -> Option<Arrival> {
-        let (images, pages) = &mut self.file;
-        let page = pages.next()?;
-        let seconds = self.start.elapsed().as_secs_f64();
-        Some(Arrival::Frame { image: images.reduced_image(page, self.least_side), seconds, id: Some(images.id(page)) })
-    }
-
-    /// A file's first frame, unless it is no image or may yet be finished.
-    fn open(&mut self, path: &Path) -> Option<Arrival> {
-        let before = self.fingerprint(path)?;
-        let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        let images = if is_image_file(path) { Folder::unlabelled([path]).ok()? } else { Folder::default() };
-        let pages = 0..images.len();
-        self.file = (images, pages);
-        let first = self.next_page();
-        let unfinished = !matches!(first, Some(Arrival::Frame { image: Ok(_), .. }));
-        if unfinished && age.is_some_and(|age| age < WRITING_TIME) {
-            self.file = Default::default();
+    /// Finds which of a file's frames are new; none if it has gone or is being written this instant.
+    fn open(&mut self, path: &Path) -> Option<Reading> {
+        let version = Version::of(path)?;
+        let images = Folder::unlabelled([path]).ok()?;
+        let (first, length) = (images.reduced_image(0, self.least_side), images.len());
+        if length == 1 && Version::of(path) != Some(version) {
             return None;
         }
-        self.done.insert(before);
-        self.done.extend(self.fingerprint(path).filter(|_| !unfinished));
-        first
+        let stack = fingerprint(path, first.as_ref().ok());
+        let given = if length > 1 { self.seen.frames(stack).unwrap_or(0) } else { 0 };
+        let from = if self.live { given.max(length.saturating_sub(MOST_WAITING)) } else { given };
+        if from > given {
+            self.seen.insert(stack, from);
+            self.notes.push_back(Arrival::Dropped((from - given) as u64));
+        }
+        if from >= length {
+            self.seen.insert(version.fingerprint, length);
+        }
+        Some(Reading {
+            images,
+            left: from..length,
+            first: (from == 0).then_some(first),
+            identity: Some((version, stack)),
+        })
+    }
+
+    fn next_frame(&mut self) -> Option<Arrival> {
+        let Reading { images, left, first, identity } = &mut self.reading;
+        let index = left.next()?;
+        let image = first.take().unwrap_or_else(|| images.reduced_image(index, self.least_side));
+        if let Some((version, stack)) = *identity {
+            // A stack that is being written may end with half a page, and a pointer to one that is not there yet.
+            let may_be_finished = left.len() <= 1 && version.modified.elapsed().is_ok_and(|age| age < WRITING_TIME);
+            if image.is_err() && (may_be_finished || !images.path(0).exists()) {
+                self.reading = Reading::default();
+                return None;
+            }
+            if image.is_ok() {
+                self.seen.insert(stack, index + 1);
+            }
+            if index + 1 == images.len() {
+                self.seen.insert(version.fingerprint, images.len());
+            }
+        }
+        Some(Arrival::Frame { image, seconds: self.start.elapsed().as_secs_f64(), id: Some(images.id(index)) })
+    }
+
+    /// The next arrival from the files that are known to be new.
+    fn next_queued(&mut self) -> Option<Arrival> {
+        loop {
+            if let Some(arrival) = self.notes.pop_front().or_else(|| self.next_frame()) {
+                return Some(arrival);
+            }
+            let path = self.queue.pop_front()?;
+            self.reading = self.open(&path).unwrap_or_default();
+        }
+    }
+
+    fn poll(&mut self, folder: &Path) -> Arrival {
+        let began = Instant::now();
+        self.scan(folder);
+        let listing = began.elapsed();
+        self.next_queued().unwrap_or_else(|| {
+            // A crowded folder is slow to list, and waiting longer keeps that from taking a whole core.
+            std::thread::sleep(PAUSE.max(2 * listing));
+            Arrival::Silence { seconds: self.start.elapsed().as_secs_f64() }
+        })
     }
 }
 
@@ -116,23 +216,13 @@ impl Iterator for Inbox {
     type Item = Result<Arrival>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let page = self.next_page();
-        if page.is_some() || !self.follow {
-            return page.map(Ok);
+        let arrival = self.next_queued().or_else(|| self.followed.clone().map(|folder| self.poll(&folder)))?;
+        if self.bookmark_failed.is_none_or(|failed| failed.elapsed() > BOOKMARK_RETRY) {
+            let failure = self.seen.save().err();
+            self.bookmark_failed = failure.is_some().then(Instant::now);
+            self.notes.extend(failure.map(Arrival::Warning));
         }
-        let began = Instant::now();
-        if self.queue.len() == 0 {
-            self.scan();
-        }
-        let listing = began.elapsed();
-        while let Some(path) = self.queue.next() {
-            if let Some(frame) = self.open(&path) {
-                return Some(Ok(frame));
-            }
-        }
-        // A crowded folder is slow to list, and waiting longer keeps that from taking a whole core.
-        std::thread::sleep(PAUSE.max(2 * listing));
-        Some(Ok(Arrival::Silence { seconds: self.start.elapsed().as_secs_f64() }))
+        Some(Ok(arrival))
     }
 }
 

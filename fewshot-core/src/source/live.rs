@@ -7,8 +7,10 @@ use super::Arrival;
 use crate::Result;
 
 /// Enough to ride out a burst, and few enough that no answer is stale.
-const MOST_WAITING: usize = 4;
-const PATIENCE: Duration = Duration::from_millis(100);
+pub(super) const MOST_WAITING: usize = 4;
+/// Frames, warnings and the like together.
+const MOST_ITEMS: usize = 64;
+pub(super) const PATIENCE: Duration = Duration::from_millis(100);
 
 /// Reads a source on a thread of its own and keeps only the newest few frames, so that a slow model never falls behind.
 ///
@@ -31,9 +33,13 @@ struct Queue {
 impl Live {
     /// Starts reading. Once this is dropped, the thread ends with the source's next item.
     pub fn new(source: impl Iterator<Item = Result<Arrival>> + Send + 'static) -> Self {
+        Self::since(Instant::now(), source)
+    }
+
+    pub(super) fn since(start: Instant, source: impl Iterator<Item = Result<Arrival>> + Send + 'static) -> Self {
         let (ring, bell) = sync_channel(1);
-        let live = Self { queue: Arc::default(), bell, start: Instant::now(), upcoming: None };
-        let (queue, start) = (live.queue.clone(), live.start);
+        let live = Self { queue: Arc::default(), bell, start, upcoming: None };
+        let queue = live.queue.clone();
         std::thread::spawn(move || {
             for mut item in source {
                 if let Ok(Arrival::Frame { seconds, .. } | Arrival::Gone { seconds }) = &mut item {
@@ -48,7 +54,7 @@ impl Live {
         live
     }
 
-    pub(super) fn seconds(&self) -> f64 {
+    fn seconds(&self) -> f64 {
         self.start.elapsed().as_secs_f64()
     }
 
@@ -88,8 +94,14 @@ impl Queue {
             return;
         }
         self.waiting.push_back(item);
-        if self.waiting.len() > MOST_WAITING {
-            self.dropped += match self.waiting.pop_front() {
+        // Frames make way first, so that a hang-up or its cause is not lost among them.
+        let is_frame = |item: &Result<Arrival>| matches!(item, Ok(Arrival::Frame { .. }));
+        let oldest = match self.waiting.iter().filter(|item| is_frame(item)).count() > MOST_WAITING {
+            true => self.waiting.iter().position(is_frame),
+            false => (self.waiting.len() > MOST_ITEMS).then_some(0),
+        };
+        if let Some(oldest) = oldest {
+            self.dropped += match self.waiting.remove(oldest) {
                 Some(Ok(Arrival::Frame { .. })) => 1,
                 Some(Ok(Arrival::Dropped(frames))) => frames,
                 _ => 0,

@@ -1,23 +1,30 @@
+use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
-use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
 
+use super::address::Address;
+use super::ffmpeg::Ffmpeg;
+use super::live::PATIENCE;
 use super::{Arrival, Live};
-use crate::{Error, Image, Result};
+use crate::{Error, Result};
 
-/// ffmpeg picks the format that loses least, so 16-bit counts stay as they are. `showinfo` logs each frame's time.
-const FILTERS: &str = "format=gray|gray16be|rgb24|rgb48be,settb=1/1000000,showinfo=checksum=0";
-/// Between two frames, so that a camera that sends only rubbish does not fill the memory.
-const MOST_COMPLAINTS: u64 = 8;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The time-out grows to this for a camera that may only be slow.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// An address that gives no frame in so many attempts, or in so long, is taken to be wrong.
+const FIRST_ATTEMPTS: u32 = 5;
+const FIRST_WAIT: Duration = Duration::from_secs(30);
 
 /// The settings of a [`Video`].
 #[derive(Clone, Debug)]
 pub struct VideoParams {
-    input: OsString,
+    pub(super) address: Address,
     options: Vec<OsString>,
     real_time: bool,
+    timeout: Duration,
+    give_up_after: Option<Duration>,
+    poll_every: Duration,
 }
 
 impl VideoParams {
@@ -31,49 +38,112 @@ impl VideoParams {
         Self { real_time, ..self }
     }
 
-    /// Starts ffmpeg. An input that it cannot open is the error of the first item.
-    pub fn open(self) -> Result<Video> {
-        let path = Path::new(&self.input);
-        let name = path.display().to_string();
-        // Without its protocol, ffmpeg takes the colon in `12:30.mp4` for the end of one.
-        let input = OsString::from_iter([OsStr::new(if path.is_file() { "file:" } else { "" }), &self.input]);
-        let mut command = Command::new("ffmpeg");
-        command.args(["-nostdin", "-nostats", "-loglevel", "level+info"]).env("AV_LOG_FORCE_NOCOLOR", "1");
-        command.args(self.real_time.then_some("-re")).args(&self.options);
-        command.arg("-i").arg(input);
-        command.args(["-map", "0:v:0", "-vf", FILTERS, "-fps_mode", "passthrough", "-enc_time_base", "1/1000000"]);
-        command.args(["-c:v", "pam", "-f", "image2pipe", "-flush_packets", "1", "pipe:1"]);
-        let mut ffmpeg = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|cause| {
-            let reason = format!("ffmpeg, which must be on the PATH in version 5.1 or later, did not start: {cause}");
-            Error::Video { input: name.clone(), reason }
-        })?;
-        let output = Output {
-            name: name.clone(),
-            pictures: BufReader::new(ffmpeg.stdout.take().expect("it is piped")),
-            log: read_log(ffmpeg.stderr.take().expect("it is piped")),
-            seconds: 0.0,
-        };
-        let camera = !path.is_file();
-        let frames = if camera || self.real_time { Frames::Live(Live::new(output)) } else { Frames::All(output) };
-        Ok(Video { name, ffmpeg, frames, camera, started: false, ended: false })
+    /// The silence after which a camera is opened again; 10 s by default. It grows for a camera that proves slower.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The time without a frame after which a camera is an error. By default one that has worked is tried for ever,
+    /// and one that never has is tried five times, for at most 30 s.
+    pub fn give_up_after(self, time: Duration) -> Self {
+        Self { give_up_after: Some(time), ..self }
+    }
+
+    /// How often an address that serves single pictures is asked for one; every second by default.
+    pub fn poll_every(self, poll_every: Duration) -> Self {
+        Self { poll_every, ..self }
+    }
+
+    /// Whether the options tell ffmpeg the format, as they must for bare frames, whose first bytes may be anything.
+    pub(super) fn names_a_format(&self) -> bool {
+        self.options.iter().any(|option| option == "-f")
+    }
+
+    /// Starts ffmpeg. An input that it cannot open gives warnings, and then an error.
+    pub fn open(mut self) -> Result<Video> {
+        if self.timeout.is_zero() {
+            return Err(Error::Setting { name: "timeout", reason: "it is not above 0".into() });
+        }
+        let kind = Kind::of(&self.address);
+        if self.real_time {
+            self.options.insert(0, "-re".into());
+        }
+        let start = Instant::now();
+        Ok(Video {
+            run: Some(Run::start(&self, kind, start)?),
+            kind,
+            start,
+            last_frame: None,
+            timeout: self.timeout,
+            failures: 0,
+            pause: (start, Duration::ZERO),
+            farewells: VecDeque::new(),
+            ended: false,
+            params: self,
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    File,
+    /// An address or a device, which can be opened again.
+    Camera,
+    /// A pipe, or any other input of ffmpeg's.
+    Other,
+}
+
+impl Kind {
+    fn of(address: &Address) -> Self {
+        let path = address.path();
+        // A camera's device may be missing until it is plugged in.
+        let is_device = path.starts_with("/dev") && !path.starts_with("/dev/stdin") && !path.starts_with("/dev/fd");
+        match () {
+            () if path.is_file() => Self::File,
+            () if address.is_url() || is_device => Self::Camera,
+            () => Self::Other,
+        }
+    }
+}
+
+/// One opening of the input.
+struct Run {
+    ffmpeg: Ffmpeg,
+    arrivals: Box<dyn Iterator<Item = Result<Arrival>> + Send>,
+    frames: u64,
+    began: Instant,
+}
+
+impl Run {
+    fn start(params: &VideoParams, kind: Kind, start: Instant) -> Result<Self> {
+        let (ffmpeg, output) = Ffmpeg::start(&params.address, &params.options)?;
+        let live = kind != Kind::File || params.real_time;
+        let arrivals: Box<dyn Iterator<Item = _> + Send> =
+            if live { Box::new(Live::since(start, output)) } else { Box::new(output) };
+        Ok(Self { ffmpeg, arrivals, frames: 0, began: Instant::now() })
     }
 }
 
 /// The frames of a video file or a camera, decoded by the `ffmpeg` program at their own bit depth.
 ///
-/// A file gives every frame, with its own times. Anything else (a device, a URL, a pipe) is [`Live`].
+/// A file gives every frame, with its own times, and ends with an error if it is cut short. Anything else is [`Live`].
+/// A camera that hangs up or falls silent yields [`Arrival::Gone`], and is opened again after longer and longer pauses.
+/// An address that serves single pictures is polled.
 pub struct Video {
-    name: String,
-    ffmpeg: Child,
-    frames: Frames,
-    camera: bool,
-    started: bool,
+    params: VideoParams,
+    kind: Kind,
+    start: Instant,
+    /// None during a pause, and at the end.
+    run: Option<Run>,
+    last_frame: Option<Instant>,
+    timeout: Duration,
+    /// The runs in a row that have given no frame.
+    failures: u32,
+    /// When the pause before the next run began, and its length.
+    pause: (Instant, Duration),
+    /// What is still to be said of the run that has ended.
+    farewells: VecDeque<Result<Arrival>>,
     ended: bool,
-}
-
-enum Frames {
-    All(Output),
-    Live(Live),
 }
 
 impl Video {
@@ -84,7 +154,94 @@ impl Video {
 
     /// The default settings, to change and then [`open`](VideoParams::open).
     pub fn params(input: impl AsRef<OsStr>) -> VideoParams {
-        VideoParams { input: input.as_ref().into(), options: Vec::new(), real_time: false }
+        VideoParams {
+            address: Address::new(input.as_ref()),
+            options: Vec::new(),
+            real_time: false,
+            timeout: Duration::from_secs(10),
+            give_up_after: None,
+            poll_every: Duration::from_secs(1),
+        }
+    }
+
+    /// The run's next item; none if the run has ended instead.
+    fn listen(&mut self, mut run: Run) -> Option<Arrival> {
+        let arrival = match run.arrivals.next().transpose() {
+            Ok(Some(arrival)) => arrival,
+            Ok(None) => return self.close(run, None),
+            Err(error) => return self.close(run, Some(error)),
+        };
+        let last_frame = self.last_frame.filter(|_| run.frames > 0);
+        match arrival {
+            Arrival::Frame { .. } | Arrival::Dropped(_) => {
+                if let Some(gap) = last_frame.map(|last| last.elapsed()) {
+                    self.timeout = self.params.timeout.max(3 * gap).max(self.timeout / 10 * 9);
+                }
+                (run.frames, self.last_frame) = (run.frames + 1, Some(Instant::now()));
+            }
+            Arrival::Silence { .. } if self.kind == Kind::Camera => {
+                // The first frame takes longer: it waits for the connection and for a key frame.
+                let silence = last_frame.map_or(run.began.elapsed() / 2, |last| last.elapsed());
+                if silence > self.timeout || self.is_hopeless() {
+                    self.timeout = self.timeout.max(self.timeout.saturating_mul(2).min(LONGEST_TIMEOUT));
+                    return self.close(run, Some(self.error("it has fallen silent")));
+                }
+            }
+            _ => {}
+        }
+        self.run = Some(run);
+        Some(arrival)
+    }
+
+    /// Ends a run, and decides what follows it.
+    fn close(&mut self, run: Run, error: Option<Error>) -> Option<Arrival> {
+        let (status, facts) = run.ffmpeg.finish(error.is_some());
+        let error = error.or_else(|| match status.filter(|status| !status.success()) {
+            _ if run.frames == 0 => Some(self.error("ffmpeg could read no frame from it")),
+            Some(status) => Some(self.error(format!("ffmpeg ended with {status}"))),
+            None => facts.is_cut_short().then(|| self.error("it is cut short, or damaged at its end")),
+        });
+        let is_stream = run.frames > 1;
+        if is_stream && self.kind != Kind::File || run.frames == 1 && self.kind == Kind::Other {
+            self.farewells.push_back(Ok(Arrival::Gone { seconds: self.start.elapsed().as_secs_f64() }));
+        }
+        // Opening a recording again would replay it.
+        if self.kind != Kind::Camera || is_stream && facts.is_recording() {
+            self.farewells.extend(error.map(Err));
+            self.ended = true;
+        } else if run.frames == 1 && error.is_none() {
+            (self.pause, self.failures, self.timeout) = ((run.began, self.params.poll_every), 0, self.params.timeout);
+        } else {
+            self.farewells.extend(error.map(|error| Ok(Arrival::Warning(error))));
+            self.failures = if run.frames > 0 { 0 } else { self.failures.saturating_add(1) };
+            self.pause = (Instant::now(), LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.failures.min(16))));
+        }
+        None
+    }
+
+    fn is_hopeless(&self) -> bool {
+        match (self.params.give_up_after, self.last_frame) {
+            (Some(limit), last_frame) => last_frame.unwrap_or(self.start).elapsed() > limit,
+            (None, None) => self.failures >= FIRST_ATTEMPTS || self.start.elapsed() > FIRST_WAIT,
+            (None, Some(_)) => false,
+        }
+    }
+
+    /// Waits a little of the pause, or starts the next run.
+    fn reopen(&mut self) -> Result<Arrival> {
+        if self.is_hopeless() {
+            let silence = self.last_frame.unwrap_or(self.start).elapsed().as_secs();
+            return Err(self.error(format!("gave up after {silence} s without a frame")));
+        }
+        match self.pause.1.checked_sub(self.pause.0.elapsed()) {
+            Some(rest) => std::thread::sleep(rest.min(PATIENCE)),
+            None => self.run = Some(Run::start(&self.params, self.kind, self.start)?),
+        }
+        Ok(Arrival::Silence { seconds: self.start.elapsed().as_secs_f64() })
+    }
+
+    fn error(&self, reason: impl Into<String>) -> Error {
+        Error::Video { input: self.params.address.to_string(), reason: reason.into() }
     }
 }
 
@@ -92,104 +249,9 @@ impl Iterator for Video {
     type Item = Result<Arrival>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.ended {
-            return None;
+        if let Some(arrival) = self.run.take().and_then(|run| self.listen(run)) {
+            return Some(Ok(arrival));
         }
-        let item = match &mut self.frames {
-            Frames::All(output) => output.next(),
-            Frames::Live(live) => live.next(),
-        };
-        if let Some(item) = item {
-            self.started |= matches!(item, Ok(Arrival::Frame { .. }));
-            self.ended = item.is_err();
-            return Some(item);
-        }
-        if let Frames::Live(live) = &self.frames
-            && std::mem::take(&mut self.camera)
-            && self.started
-        {
-            return Some(Ok(Arrival::Gone { seconds: live.seconds() }));
-        }
-        self.ended = true;
-        let reason = match self.ffmpeg.wait() {
-            Ok(status) if status.success() && self.started => return None,
-            Ok(status) if self.started => format!("ffmpeg ended with {status}"),
-            Ok(_) => "ffmpeg could read no frame from it".into(),
-            Err(cause) => cause.to_string(),
-        };
-        Some(Err(Error::Video { input: self.name.clone(), reason }))
+        self.farewells.pop_front().or_else(|| (!self.ended).then(|| self.reopen().inspect_err(|_| self.ended = true)))
     }
-}
-
-impl Drop for Video {
-    fn drop(&mut self) {
-        // Either fails only if ffmpeg has already gone.
-        let _ = (self.ffmpeg.kill(), self.ffmpeg.wait());
-    }
-}
-
-enum Logged {
-    /// A frame is about to be written, with its time in microseconds if it has one.
-    Frame(Option<i64>),
-    Complaint(String),
-}
-
-/// Follows the log on its own thread, since ffmpeg would block if nobody read it.
-fn read_log(log: ChildStderr) -> Receiver<Logged> {
-    let (sender, receiver) = channel();
-    let mut complaints = 0;
-    let parse = move |line: Vec<u8>| {
-        let line = String::from_utf8_lossy(&line);
-        if let Some((_, complaint)) = line.split_once("[error] ").or_else(|| line.split_once("[fatal] ")) {
-            complaints += 1;
-            return (complaints <= MOST_COMPLAINTS).then(|| Logged::Complaint(complaint.trim().into()));
-        }
-        let (_, time) = line.split_once(" pts_time:").filter(|_| line.contains(" fmt:"))?.0.rsplit_once(" pts:")?;
-        complaints = 0;
-        Some(Logged::Frame(time.trim().parse().ok()))
-    };
-    let lines = BufReader::new(log).split(b'\n').map_while(Result::ok);
-    std::thread::spawn(move || lines.filter_map(parse).try_for_each(|logged| sender.send(logged)));
-    receiver
-}
-
-/// ffmpeg's pictures, joined with its log.
-struct Output {
-    name: String,
-    pictures: BufReader<ChildStdout>,
-    log: Receiver<Logged>,
-    seconds: f64,
-}
-
-impl Iterator for Output {
-    type Item = Result<Arrival>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let error = |reason| Error::Video { input: self.name.clone(), reason };
-        // Waiting on the pictures first keeps them flowing even if the log is not as expected.
-        let more = self.pictures.fill_buf().is_ok_and(|bytes| !bytes.is_empty());
-        match self.log.recv_timeout(std::time::Duration::from_secs(5)) {
-            Ok(Logged::Complaint(reason)) => return Some(Ok(Arrival::Warning(error(reason)))),
-            Ok(Logged::Frame(Some(microseconds))) => self.seconds = microseconds as f64 / 1e6,
-            _ => {}
-        }
-        more.then(|| match read_pam(&mut self.pictures) {
-            Ok(file) => {
-                Ok(Arrival::Frame { image: Image::decode(&file).map_err(Error::from), seconds: self.seconds, id: None })
-            }
-            Err(cause) => Err(error(cause.to_string())),
-        })
-    }
-}
-
-/// The bytes of the next of a run of PAM files, which its header gives the length of.
-fn read_pam(pipe: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let mut header = String::new();
-    while !header.ends_with("ENDHDR\n") && pipe.read_line(&mut header)? > 0 {}
-    let field = |name| header.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0_u64);
-    let length = field("WIDTH") * field("HEIGHT") * field("DEPTH") * if field("MAXVAL") > 255 { 2 } else { 1 };
-    let mut file = header.into_bytes();
-    file.reserve(length as usize);
-    pipe.take(length).read_to_end(&mut file)?;
-    Ok(file)
 }

@@ -1,22 +1,66 @@
-use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::SystemTime;
 
-use crate::{Error, Image, Result};
+use serde::{Serialize, Serializer};
 
-/// What an [`Event`] reports.
+/// What an [`Event`] reports. It prints as it does in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
-    /// The process has settled in a known state: its first, or another than before.
+    /// The process has settled in a known state: its first, another than before, or one that it flickered with.
     Change,
     /// Frames have been unlike every known state for a while.
     Unknown,
+    /// Frames keep going back and forth between two states.
+    Flicker,
     /// The picture has stopped changing, down to its noise.
     Frozen,
     /// Usable frames have stopped coming.
     Lost,
     /// A frozen picture moves again, or a lost source is back.
     Resumed,
+    /// Nothing has happened, but the watch is alive.
+    Heartbeat,
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// When and where something was seen.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The wall clock's time when it was noticed. JSON has it in UTC, by RFC 3339.
+    #[serde(serialize_with = "as_text")]
+    pub time: SystemTime,
+    /// The stream's [source](super::StreamParams::source).
+    pub source: Option<String>,
+    /// The [region](super::Watch::regions) of that source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// The file of the latest frame, if it has one.
+    pub file: Option<String>,
+}
+
+impl Origin {
+    /// The time as JSON has it, such as `2027-01-02T18:20:00.123Z`.
+    pub fn timestamp(&self) -> String {
+        timestamp(self.time)
+    }
+}
+
+fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
+}
+
+fn as_text<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&timestamp(*time))
 }
 
 /// Something that the operator of a process would want to be told once.
@@ -30,16 +74,55 @@ pub struct Event {
     pub frame: u64,
     /// The time of that frame.
     pub seconds: f64,
-    /// The steady class from here on; none while the state is unknown.
+    /// The steady class from here on; none while the state is unknown. In a flicker, the more frequent of the two.
     pub class: Option<String>,
-    /// The class that a change or a lasting unknown has ended.
+    /// The class that a change, a lasting unknown or a flicker has ended.
     pub previous: Option<String>,
     /// For a change, the confidence of the frame that raised it.
     pub confidence: Option<f32>,
+    /// The novelty of the latest usable frame.
+    pub novelty: Option<f32>,
+    /// For a flicker, each state's share of the recent frames, under its class's name or `unknown`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shares: BTreeMap<String, f32>,
+    /// What makes `class` doubtful from here on: `lost`, `frozen` or `flicker`.
+    pub trouble: Option<EventKind>,
     /// The frame at which the first sign of it came.
     pub since: u64,
+    /// How many frames have been classified so far.
+    pub classified: u64,
     /// How many late frames have been dropped so far.
     pub dropped: u64,
+    /// How many frames have failed so far.
+    pub failed: u64,
+    /// When and where it happened.
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The folder in which a [`Watch`](super::Watch) has saved its frames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<PathBuf>,
+}
+
+/// The answer for a single frame, with no smoothing.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename = "frame")]
+#[non_exhaustive]
+pub struct Answer {
+    /// The frame's number, as an [`Event`] counts it.
+    pub frame: u64,
+    /// Its time.
+    pub seconds: f64,
+    /// The most probable class, even if the frame is unknown.
+    pub class: String,
+    /// That class's probability.
+    pub confidence: f32,
+    /// How unlike the training images the frame is.
+    pub novelty: Option<f32>,
+    /// Whether it is too strange for `class` to be trusted.
+    pub unknown: bool,
+    /// When and where it was seen.
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 /// What became of a stream's frames.
@@ -59,33 +142,4 @@ impl Counts {
     pub fn total(&self) -> u64 {
         self.classified + self.dropped + self.failed
     }
-}
-
-/// What a source yields. A source is any iterator over `Result<Arrival>`, and an error there is its last item.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Arrival {
-    /// The next frame.
-    Frame {
-        /// Its picture, or why that could not be read.
-        image: Result<Image>,
-        /// When it came.
-        seconds: f64,
-        /// What messages should call it, such as its path.
-        id: Option<String>,
-    },
-    /// This many frames came too fast and were passed over.
-    Dropped(u64),
-    /// Something went wrong, but the source goes on.
-    Warning(Error),
-    /// No frame has come for a moment.
-    Silence {
-        /// The time now.
-        seconds: f64,
-    },
-    /// A source that should go on for ever has ended.
-    Gone {
-        /// The time now.
-        seconds: f64,
-    },
 }

@@ -1,7 +1,7 @@
 //! Turns frames into steady states and events, in constant memory.
 //!
-//! Push a camera's buffers into a [`Stream`], or let it [`take`](Stream::take) what a [`Video`], an [`Inbox`] or your
-//! own [`Live`] source yields.
+//! Push a camera's buffers into a [`Stream`], or let it [`take`](Stream::take) what a [source](crate::source) yields.
+//! A [`Watch`] runs streams over several sources unattended.
 //!
 //! ```
 //! # use std::sync::Arc;
@@ -29,89 +29,65 @@
 //! ```
 
 mod event;
-mod inbox;
-mod live;
+mod evidence;
+mod hook;
+mod model_file;
+mod pace;
+mod params;
+mod recent;
+mod span;
 mod steady;
-mod video;
+mod stillness;
+mod watch;
+mod watcher;
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-pub use event::{Arrival, Counts, Event, EventKind};
-pub use inbox::Inbox;
-pub use live::Live;
+pub use event::{Answer, Counts, Event, EventKind, Origin};
+pub use evidence::Evidence;
+pub use hook::Hook;
+pub use model_file::ModelFile;
+use pace::Pace;
+pub use params::StreamParams;
+pub use span::Span;
 pub use steady::State;
-use steady::{Steady, Stillness};
-pub use video::{Video, VideoParams};
+use steady::{Steady, Turn};
+use stillness::{Difference, Stillness};
+pub use watch::{Notice, Watch};
 
-use crate::augment::{Pixels, RawFrame};
+use crate::augment::{Depth, RawFrame};
 use crate::data::classify_one;
-use crate::sample::at_least;
+pub use crate::source::{Arrival, Inbox, Live, Video, VideoParams};
 use crate::{Classifier, Error, Image, Prediction, Result};
 
-/// The settings of a [`Stream`].
-#[derive(Clone)]
-pub struct StreamParams {
-    classifier: Arc<dyn Classifier>,
-    hold: usize,
-    unknown_after: Option<usize>,
-    frozen_after: usize,
-    lost_after: f64,
-}
-
-impl StreamParams {
-    /// The frames by which a class must outnumber the present state to replace it; 3 by default.
-    pub fn hold(self, frames: usize) -> Self {
-        Self { hold: frames, ..self }
-    }
-
-    /// The same for unknown frames. By default it is twice the hold, because every kind of spoiled frame is unknown.
-    pub fn unknown_after(self, frames: usize) -> Self {
-        Self { unknown_after: Some(frames), ..self }
-    }
-
-    /// The identical frames in a row that make a frozen picture; 30 by default.
-    pub fn frozen_after(self, frames: usize) -> Self {
-        Self { frozen_after: frames, ..self }
-    }
-
-    /// The seconds without a usable frame that make a lost source; 5 by default.
-    pub fn lost_after(self, seconds: f64) -> Self {
-        Self { lost_after: seconds, ..self }
-    }
-
-    /// Checks the settings and starts a stream.
-    pub fn start(self) -> Result<Stream> {
-        at_least("hold", self.hold, 1)?;
-        at_least("unknown_after", self.unknown_after.unwrap_or(1), 1)?;
-        at_least("frozen_after", self.frozen_after, 2)?;
-        if self.lost_after.is_nan() || self.lost_after <= 0.0 {
-            return Err(Error::Setting { name: "lost_after", reason: format!("{} is not above 0", self.lost_after) });
-        }
-        let unknown_after = self.unknown_after.unwrap_or(self.hold.saturating_mul(2));
-        Ok(Stream {
-            steady: Steady::new(self.hold, unknown_after),
-            stillness: Stillness::new(self.frozen_after, self.hold),
-            params: self,
-            latest: None,
-            heard_at: None,
-            lost: false,
-            counts: Counts::default(),
-        })
-    }
-}
+/// The latest frames that are kept as the evidence for an event.
+const KEPT_FRAMES: usize = 5;
 
 /// Follows the state of a process from frame to frame.
 ///
-/// It has no clock of its own: each call says how many seconds have passed since any fixed start.
+/// Its rules have no clock of their own: each call says how many seconds have passed since any fixed start.
 pub struct Stream {
     params: StreamParams,
     steady: Steady,
     stillness: Stillness,
-    latest: Option<(Image, Prediction)>,
-    /// When the latest usable frame came; before there is one, when the wait began.
-    heard_at: Option<f64>,
+    pace: Pace,
+    /// The latest usable frames, the newest last.
+    observed: VecDeque<Observed>,
+    /// Whether those were answered by an earlier classifier.
+    swapped: bool,
     lost: bool,
+    /// The latest time that the stream has been told.
+    now: f64,
     counts: Counts,
+}
+
+struct Observed {
+    image: Image,
+    prediction: Prediction,
+    frame: u64,
+    file: Option<String>,
 }
 
 impl Stream {
@@ -122,45 +98,36 @@ impl Stream {
 
     /// The default settings, to change and then [`start`](StreamParams::start).
     pub fn params(classifier: Arc<dyn Classifier>) -> StreamParams {
-        StreamParams { classifier, hold: 3, unknown_after: None, frozen_after: 30, lost_after: 5.0 }
+        StreamParams::new(classifier)
+    }
+
+    /// Classifies the next frames with another classifier. The state and the counts stay.
+    pub fn swap(&mut self, classifier: Arc<dyn Classifier>) {
+        (self.params.classifier, self.swapped) = (classifier, true);
     }
 
     /// Classifies a frame and gives the events that it raises. After an error, the stream can go on.
     pub fn push(&mut self, image: Image, seconds: f64) -> Result<Vec<Event>> {
-        self.observe(Ok(image), seconds)
+        self.observe(image, seconds, None)
     }
 
     /// As [`push`](Self::push), for a camera's buffer.
     pub fn push_raw(&mut self, frame: RawFrame, seconds: f64) -> Result<Vec<Event>> {
-        self.observe(Image::from_raw(frame).map_err(Error::from), seconds)
+        let image = Image::from_raw(frame).inspect_err(|_| self.counts.failed += 1)?;
+        self.push(image, seconds)
     }
 
     /// Says that no usable frame has come by this time, which may mean that the source is lost.
     pub fn wait(&mut self, seconds: f64) -> Option<Event> {
-        let silence = seconds - *self.heard_at.get_or_insert(seconds);
-        if silence >= self.params.lost_after { self.lose(seconds) } else { None }
+        self.now = seconds;
+        let too_long = self.pace.silence(seconds) >= self.params.longest_silence(self.pace.usual_gap());
+        if too_long { self.lose(seconds) } else { None }
     }
 
     /// Takes whatever a source yields. Gives the events, and what was wrong with the frame if it was of no use.
     pub fn take(&mut self, arrival: Arrival) -> (Vec<Event>, Option<Error>) {
-        match arrival {
-            Arrival::Frame { image, seconds, id } => {
-                let (was_read, number) = (image.is_ok(), self.counts.total());
-                let error = match self.observe(image, seconds) {
-                    Ok(events) => return (events, None),
-                    Err(error) if was_read => error.about(id.unwrap_or_else(|| format!("frame {number}"))),
-                    Err(error) => error,
-                };
-                (Vec::from_iter(self.wait(seconds)), Some(error))
-            }
-            Arrival::Dropped(frames) => {
-                self.counts.dropped += frames;
-                (Vec::new(), None)
-            }
-            Arrival::Warning(error) => (Vec::new(), Some(error)),
-            Arrival::Silence { seconds } => (Vec::from_iter(self.wait(seconds)), None),
-            Arrival::Gone { seconds } => (Vec::from_iter(self.lose(seconds)), None),
-        }
+        let (events, error) = self.take_shared(&arrival);
+        (events, error.or(arrival.into_error()))
     }
 
     /// The steady state; none until enough frames agree.
@@ -170,7 +137,7 @@ impl Stream {
 
     /// The classifier's answer for the latest usable frame.
     pub fn latest(&self) -> Option<&Prediction> {
-        self.latest.as_ref().map(|(_, prediction)| prediction)
+        self.observed.back().map(|latest| &latest.prediction)
     }
 
     /// What became of the frames so far.
@@ -178,56 +145,138 @@ impl Stream {
         self.counts
     }
 
-    fn observe(&mut self, image: Result<Image>, seconds: f64) -> Result<Vec<Event>> {
+    /// An event that tells how things stand.
+    pub fn heartbeat(&self) -> Event {
+        let latest = self.counts.total().saturating_sub(1);
+        self.event(EventKind::Heartbeat, latest, latest)
+    }
+
+    /// As [`take`](Self::take), for an arrival that several streams get. An error that it brings along is left in it.
+    fn take_shared(&mut self, arrival: &Arrival) -> (Vec<Event>, Option<Error>) {
+        let (event, error) = match *arrival {
+            Arrival::Frame { image: Ok(ref image), seconds, ref id } => {
+                match self.observe(image.clone(), seconds, id.clone()) {
+                    Ok(events) => return (events, None),
+                    Err(error) => {
+                        (self.wait(seconds), Some(error.about(id.clone().unwrap_or_else(|| self.frame_name()))))
+                    }
+                }
+            }
+            Arrival::Frame { image: Err(_), seconds, .. } => {
+                self.counts.failed += 1;
+                (self.wait(seconds), None)
+            }
+            Arrival::Dropped(frames) => {
+                self.counts.dropped += frames;
+                (None, None)
+            }
+            Arrival::Warning(_) => (None, None),
+            Arrival::Silence { seconds } => (self.wait(seconds), None),
+            Arrival::Gone { seconds } => (self.lose(seconds), None),
+        };
+        (Vec::from_iter(event), error)
+    }
+
+    fn observe(&mut self, image: Image, seconds: f64, file: Option<String>) -> Result<Vec<Event>> {
         let frame = self.counts.total();
-        let answer = image.and_then(|image| match &self.latest {
-            Some((last, prediction)) if identical(last, &image) => Ok((prediction.clone(), image, true)),
-            _ => Ok((classify_one(&*self.params.classifier, &image)?, image, false)),
-        });
-        let (prediction, image, repeated) = answer.inspect_err(|_| self.counts.failed += 1)?;
+        // A file of another depth is a mistake, and so is a 16-bit buffer, whose depth its owner could have named.
+        let may_convert = file.is_none() && (self.params.video || image.depth() != Depth::Bits(16));
+        let image = if may_convert { self.params.classifier.match_depth(image) } else { image };
+        let difference =
+            self.observed.back().map_or(Difference::Motion, |last| Difference::between(&last.image, &image));
+        let prediction = match self.latest().filter(|_| difference == Difference::None && !self.swapped) {
+            Some(prediction) => prediction.clone(),
+            None => classify_one(&*self.params.classifier, &image).inspect_err(|_| self.counts.failed += 1)?,
+        };
+        if self.observed.len() == KEPT_FRAMES {
+            self.observed.pop_front();
+        }
+        let seen = State::of(&prediction);
+        self.observed.push_back(Observed { image, prediction, frame, file });
         self.counts.classified += 1;
-        self.heard_at = Some(seconds);
+        (self.now, self.swapped) = (seconds, false);
 
         let mut events = Vec::new();
+        let mut step = self.pace.note(seconds);
         if std::mem::take(&mut self.lost) {
-            events.push(self.event(EventKind::Resumed, frame, frame, seconds));
+            // Nothing is known of the time without frames.
+            step = 0.0;
+            events.push(self.event(EventKind::Resumed, frame, frame));
         }
-        let previous = self.class();
-        if let Some(since) = self.steady.vote(&prediction, frame) {
-            let kind = if prediction.unknown { EventKind::Unknown } else { EventKind::Change };
-            let confidence = (!prediction.unknown).then_some(prediction.confidence);
-            events.push(Event { previous, confidence, ..self.event(kind, frame, since, seconds) });
+        events.extend(self.vote(seen, frame, step));
+        if let Some((kind, since)) = self.stillness.note(difference, frame) {
+            events.push(self.event(kind, frame, since));
         }
-        if let Some((kind, since)) = self.stillness.note(repeated, frame) {
-            events.push(self.event(kind, frame, since, seconds));
-        }
-        self.latest = Some((image, prediction));
         Ok(events)
+    }
+
+    fn vote(&mut self, seen: State, frame: u64, step: f64) -> Option<Event> {
+        let (previous, was_settled) = (self.class(), self.state().is_some());
+        let event = match self.steady.vote(seen, frame, step)? {
+            Turn::Settled { since } if self.class().is_none() => self.event(EventKind::Unknown, frame, since),
+            Turn::Settled { since } => {
+                let confidence = self.latest().map(|latest| latest.confidence);
+                Event { confidence, ..self.event(EventKind::Change, frame, since) }
+            }
+            Turn::Flickers { since, shares } => {
+                let named = shares.iter().map(|(state, share)| (state.class().unwrap_or("unknown").into(), *share));
+                Event { shares: named.collect(), ..self.event(EventKind::Flicker, frame, since) }
+            }
+        };
+        if was_settled {
+            self.stillness.forget_past();
+        }
+        Some(Event { previous, ..event })
     }
 
     fn lose(&mut self, seconds: f64) -> Option<Event> {
         let next = self.counts.total();
-        (!std::mem::replace(&mut self.lost, true)).then(|| self.event(EventKind::Lost, next, next, seconds))
+        self.now = seconds;
+        (!std::mem::replace(&mut self.lost, true)).then(|| self.event(EventKind::Lost, next, next))
     }
 
     fn class(&self) -> Option<String> {
-        match self.state()? {
-            State::Class(class) => Some(class.clone()),
-            State::Unknown => None,
+        self.state()?.class().map(String::from)
+    }
+
+    /// What a message calls the frame that has just failed.
+    fn frame_name(&self) -> String {
+        let source = self.params.source.as_ref().map(|source| format!("{source}, ")).unwrap_or_default();
+        format!("{source}frame {}", self.counts.total() - 1)
+    }
+
+    fn origin(&self) -> Origin {
+        Origin {
+            time: SystemTime::now(),
+            source: self.params.source.clone(),
+            region: self.params.region.map(|region| region.to_string()),
+            file: self.observed.back().and_then(|latest| latest.file.clone()),
         }
     }
 
-    fn event(&self, kind: EventKind, frame: u64, since: u64, seconds: f64) -> Event {
-        let (class, dropped) = (self.class(), self.counts.dropped);
-        Event { kind, frame, seconds, class, previous: None, confidence: None, since, dropped }
-    }
-}
-
-/// Floats are compared by their bits, or one dead pixel's NaN would hide a frozen picture.
-fn identical(a: &Image, b: &Image) -> bool {
-    (a.width(), a.height()) == (b.width(), b.height())
-        && match (a.pixels(), b.pixels()) {
-            (Pixels::F32(a), Pixels::F32(b)) => a.iter().map(|v| v.to_bits()).eq(b.iter().map(|v| v.to_bits())),
-            (a, b) => a == b,
+    fn event(&self, kind: EventKind, frame: u64, since: u64) -> Event {
+        let troubles = [
+            (self.lost, EventKind::Lost),
+            (self.stillness.is_frozen(), EventKind::Frozen),
+            (self.steady.flickers(), EventKind::Flicker),
+        ];
+        let Counts { classified, dropped, failed } = self.counts;
+        Event {
+            kind,
+            frame,
+            seconds: self.now,
+            class: self.class(),
+            previous: None,
+            confidence: None,
+            novelty: self.latest().and_then(|latest| latest.novelty),
+            shares: BTreeMap::new(),
+            trouble: troubles.into_iter().find_map(|(holds, kind)| holds.then_some(kind)),
+            since,
+            classified,
+            dropped,
+            failed,
+            origin: self.origin(),
+            evidence: None,
         }
+    }
 }

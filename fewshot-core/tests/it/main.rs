@@ -1,13 +1,16 @@
 //! The crate as its users see it, in one binary because linking is slow.
 
+mod cameras;
 mod data;
 mod evaluation;
 mod metrics;
 mod model;
 mod sampling;
+mod saving;
 mod scenes;
 mod sources;
 mod stream;
+mod videos;
 
 use fewshot_core::augment::Pixels;
 use fewshot_core::{Image, Memory};

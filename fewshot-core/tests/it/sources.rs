@@ -3,7 +3,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::channel;
 
-use fewshot_core::augment::Pixels;
+use fewshot_core::augment::{Frames, Pixels};
+use fewshot_core::source::Source;
 use fewshot_core::stream::{Arrival, Inbox, Live, Video};
 use fewshot_core::{Error, Image, Result};
 
@@ -49,6 +50,86 @@ fn a_folder_gives_each_frame_once_as_it_fills() {
     assert_eq!(next_frame(&mut inbox).unwrap(), flat(11));
     assert!(is_silent(&mut inbox));
     assert_eq!(Inbox::once(&folder).unwrap().count(), 5);
+}
+
+/// The levels of the frames that come before the next silence.
+fn levels_now(source: &mut Inbox) -> Vec<u8> {
+    let arrivals = source.map(Result::unwrap).take_while(|arrival| !matches!(arrival, Arrival::Silence { .. }));
+    let level = |arrival| match arrival {
+        Arrival::Frame { image, .. } => Some(bytes(&image.unwrap())[0]),
+        Arrival::Dropped(_) => None,
+        other => panic!("{other:?}"),
+    };
+    arrivals.filter_map(level).collect()
+}
+
+fn save(folder: &Path, levels: std::ops::Range<u8>) {
+    fs::create_dir_all(folder).unwrap();
+    levels.for_each(|level| fs::write(folder.join(format!("{level}.png")), flat(level).to_png().unwrap()).unwrap());
+}
+
+#[test]
+fn a_folder_never_replays() {
+    let root = tempfile::tempdir().unwrap();
+    let [folder, away, bookmark] = ["inbox", "away", "state/bookmark"].map(|name| root.path().join(name));
+    save(&folder, 0..3);
+    let mut inbox = Inbox::follow(&folder).unwrap().bookmark(&bookmark);
+    assert_eq!(levels_now(&mut inbox), [0, 1, 2]);
+
+    fs::create_dir(folder.join("archive")).unwrap();
+    fs::rename(folder.join("0.png"), folder.join("archive/0.png")).unwrap();
+    assert!(is_silent(&mut inbox));
+
+    // A share that blinks is missing at first, and then an empty mount point.
+    fs::rename(&folder, &away).unwrap();
+    assert!(is_silent(&mut inbox));
+    fs::create_dir(&folder).unwrap();
+    assert!(is_silent(&mut inbox));
+    fs::remove_dir(&folder).unwrap();
+    fs::rename(&away, &folder).unwrap();
+    save(&folder, 3..6);
+    assert_eq!(next_frame(&mut inbox).unwrap(), flat(3));
+
+    drop(inbox);
+    save(&folder, 6..7);
+    assert_eq!(levels_now(&mut Inbox::follow(&folder).unwrap().bookmark(&bookmark)), [4, 5, 6]);
+}
+
+#[test]
+fn a_stack_that_grows_gives_only_its_new_frames() {
+    let folder = tempfile::tempdir().unwrap();
+    let stack = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/five_pages.tiff");
+    let (whole, mut inbox) = (fs::read(&stack).unwrap(), Inbox::follow(&folder).unwrap());
+    let mut frames = Vec::new();
+    for twelfths in 1..=12 {
+        fs::write(folder.path().join("stack.tif"), &whole[..whole.len() * twelfths / 12]).unwrap();
+        while let Some(Ok(Arrival::Frame { image, .. })) = inbox.next() {
+            frames.extend(image);
+        }
+        assert!(twelfths != 9 || (1..5).contains(&frames.len()), "it should be part way, not at {}", frames.len());
+    }
+    assert_eq!(frames, Frames::open(stack).unwrap().iter().map(Result::unwrap).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_live_folder_goes_straight_to_its_newest_frames() {
+    let folder = tempfile::tempdir().unwrap();
+    save(folder.path(), 0..200);
+    let mut inbox = Inbox::follow(&folder).unwrap().live(true);
+    assert!(matches!(inbox.next(), Some(Ok(Arrival::Dropped(196)))));
+    assert_eq!(levels_now(&mut inbox), [196, 197, 198, 199]);
+}
+
+#[test]
+fn a_stack_that_is_cut_short_and_counts_that_cannot_be_read_end_with_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let stack = include_bytes!("../fixtures/five_pages.tiff");
+    for (name, bytes, format) in [("run.tif", &stack[..stack.len() / 2], "TIFF"), ("run.ravi", b"RIFF", "RAVI")] {
+        fs::write(folder.path().join(name), bytes).unwrap();
+        let arrivals: Vec<_> = Source::open(folder.path().join(name)).unwrap().collect();
+        let [.., Ok(Arrival::Frame { image: Err(cause), .. }), Err(_)] = &arrivals[..] else { panic!("{arrivals:?}") };
+        assert!(cause.to_string().contains(format), "{cause}");
+    }
 }
 
 #[test]

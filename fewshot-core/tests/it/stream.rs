@@ -1,9 +1,10 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use fewshot_core::Image;
 use fewshot_core::augment::{Pixels, RawFormat, RawFrame};
-use fewshot_core::stream::EventKind::{Change, Frozen, Lost, Resumed, Unknown};
-use fewshot_core::stream::{Arrival, Event, EventKind, State, Stream};
+use fewshot_core::stream::EventKind::{Change, Flicker, Frozen, Lost, Resumed, Unknown};
+use fewshot_core::stream::{Arrival, Event, EventKind, Span, State, Stream, StreamParams};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -104,4 +105,100 @@ fn a_padded_buffer_gives_the_same_answer_as_its_image() {
     plain.push(frame.clone(), 0.0).unwrap();
     assert_eq!((raw.latest(), raw.state()), (plain.latest(), Some(&State::Class("c".into()))));
     assert!(Stream::params(Arc::new(model())).hold(0).start().is_err());
+}
+
+/// The events of these states at so many frames a second, by the rules for video.
+fn watch_video(states: &[usize], rate: f64, rules: impl FnOnce(StreamParams) -> StreamParams) -> Vec<Event> {
+    let mut stream = rules(Stream::params(Arc::new(model())).video(true)).start().unwrap();
+    states.iter().zip(0..).flat_map(|(&state, n)| stream.push(scene(state, n), n as f64 / rate).unwrap()).collect()
+}
+
+#[test]
+fn a_hold_in_time_lasts_as_long_at_any_frame_rate() {
+    let delay = |rate: f64, hold: Option<Span>| {
+        let states = [vec![0; 5 * rate as usize], vec![1; 5 * rate as usize]].concat();
+        let events = watch_video(&states, rate, |params| hold.into_iter().fold(params, StreamParams::hold));
+        assert_eq!(events.len(), 2);
+        events[1].seconds - 5.0
+    };
+    for rate in [10.0, 25.0, 100.0] {
+        assert!((0.29..0.45).contains(&delay(rate, None)), "{rate}");
+        assert!((1.89..2.1).contains(&delay(rate, Some(Duration::from_secs(2).into()))), "{rate}");
+    }
+    // A slow camera still needs three frames.
+    assert_eq!(delay(1.0, None), 2.0);
+    assert_eq!("1.5s".parse::<Span>().unwrap(), Duration::from_millis(1500).into());
+    assert!(["1.5", "-1s", "s", "NaNs"].iter().all(|text| text.parse::<Span>().is_err()));
+}
+
+#[test]
+fn a_flicker_is_one_event_with_its_shares_and_hides_no_third_state() {
+    let flicker = [0, 0, 0, 1, 1].repeat(100);
+    let states = [&[0; 50][..], &flicker, &[1; 150], &[1, 1, 1, 0, 0].repeat(100), &[2; 25]].concat();
+    let events = watch_video(&states, 25.0, |params| params);
+    let kinds: Vec<_> = events.iter().map(|event| (event.kind, event.trouble)).collect();
+    assert_eq!(kinds[..3], [(Change, None), (Flicker, Some(Flicker)), (Change, None)]);
+    assert!((events[1].shares["a"] - 0.6).abs() < 0.07 && (events[1].shares["b"] - 0.4).abs() < 0.07);
+    assert_eq!([&events[1].class, &events[2].class].map(Option::as_deref), [Some("a"), Some("b")]);
+    let last = events.last().unwrap();
+    assert!(events.len() == 5 && last.class.as_deref() == Some("c") && last.frame <= 1210, "{:?}", brief(&events));
+}
+
+#[test]
+fn borderline_answers_raise_three_events_at_most_and_clean_swings_one_each() {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    for share in [0.2, 0.3, 0.5] {
+        for _ in 0..10 {
+            // Runs of three frames on average, as a borderline flame gives.
+            let mut state = 0;
+            let states = [(); 300].map(|()| {
+                state ^= usize::from(rng.random_bool(if state == 1 { 1.0 } else { share / (1.0 - share) } / 3.0));
+                state
+            });
+            let events = watch_video(&states, 30.0, |params| params);
+            assert!(events.len() <= 3, "{share}: {:?}", brief(&events));
+        }
+    }
+    let events = watch_video(&[[0; 25], [1; 25]].concat().repeat(10), 25.0, |params| params);
+    assert!(events.len() == 20 && events.iter().all(|event| event.kind == Change));
+}
+
+#[test]
+fn a_camera_is_not_lost_between_rare_frames_and_an_outage_is_not_its_pace() {
+    let mut stream = Stream::params(Arc::new(model())).video(true).start().unwrap();
+    let mut losses = Vec::new();
+    for second in 0..300 {
+        match second % 7 == 0 && !(71..175).contains(&second) && second < 180 {
+            true => drop(stream.push(scene(0, second), second as f64).unwrap()),
+            false => losses.extend(stream.wait(second as f64).map(|event| event.seconds)),
+        }
+    }
+    assert_eq!(losses, [70.0 + 21.0, 175.0 + 21.0]);
+}
+
+#[test]
+fn a_swapped_model_answers_at_once_and_keeps_the_state_and_the_count() {
+    let mut stream = Stream::params(Arc::new(model().remove("c").unwrap())).source("line 1").start().unwrap();
+    (0..3).for_each(|n| drop(stream.push(scene(0, n), 0.0).unwrap()));
+    stream.push(scene(2, 3), 0.0).unwrap();
+    stream.swap(Arc::new(model()));
+    let frame = |seed| Arrival::Frame { image: Ok(scene(2, seed)), seconds: 0.0, id: Some(format!("{seed}.png")) };
+    let events: Vec<_> = (3..6).flat_map(|seed| stream.take(frame(seed)).0).collect();
+    assert_eq!(brief(&events), [(Change, 4, 6, Some("c"))]);
+    let json = serde_json::to_value(&events[0]).unwrap();
+    assert_eq!([&json["previous"], &json["source"], &json["file"]], ["a", "line 1", "5.png"]);
+    assert!(json["novelty"].is_f64() && json["time"].as_str().unwrap().ends_with('Z'));
+}
+
+#[test]
+fn repeats_between_key_frames_mean_frozen_only_if_the_scene_has_not_always_had_them() {
+    let redrawn = |seed| {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let samples = bytes(&scene(0, 0)).iter().map(|level| level + rng.random_range(0..2)).collect();
+        Image::new(SIDE, SIDE, 1, Pixels::U8(samples)).unwrap()
+    };
+    let key_frames = (100..200).map(|n| redrawn(n / 25 * 25));
+    assert_eq!(brief(&watch(key_frames.clone())).len(), 1);
+    let events = watch((0..50).map(redrawn).chain(key_frames));
+    assert!(matches!(brief(&events)[..], [(Change, ..), (Frozen, ..)]), "{:?}", brief(&events));
 }
