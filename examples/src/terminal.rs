@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use fewshot_core::Progress;
+use fewshot_core::source::hide_credentials;
 use indicatif::{ProgressBar, ProgressStyle};
 use unicode_width::UnicodeWidthStr;
 
@@ -45,11 +46,11 @@ pub fn print_line(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-/// Writes a message to stderr.
+/// Writes a message to stderr, without the credentials of any address in it.
 pub fn note(message: impl Display) {
     clear_bar();
     // There is nowhere left to report a failure to.
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = writeln!(io::stderr(), "{}", hide_credentials(&message.to_string()));
 }
 
 /// Writes rows to stdout in columns: the first `names` of them to the left, and the others to the right.
