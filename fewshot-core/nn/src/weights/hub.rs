@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use fewshot_core::Progress;
 use sha2::{Digest, Sha256};
 
+use super::environment::{ENDPOINT, Server, Variables};
 use crate::{Architecture, Error, Result};
 
 pub(super) const FILE: &str = "model.safetensors";
-const ENDPOINT: &str = "https://huggingface.co";
 
 /// One published file of weights.
 pub(super) struct Release {
@@ -83,20 +83,17 @@ impl Release {
 pub(super) struct Hub {
     pub cache: PathBuf,
     /// `None` when offline.
-    pub endpoint: Option<String>,
+    pub server: Option<Server>,
 }
 
 impl Hub {
     pub fn from_environment() -> Self {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let folder = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let caches =
-            folder("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-        let home = folder("HF_HOME").unwrap_or(caches.join("huggingface"));
-        let offline = variable("HF_HUB_OFFLINE")
-            .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
-        let endpoint = (!offline).then(|| variable("HF_ENDPOINT").unwrap_or(ENDPOINT.into()));
-        Self { cache: folder("HF_HUB_CACHE").unwrap_or(home.join("hub")), endpoint }
+        Self::from_variables(&Variables(&|name| std::env::var_os(name)))
+    }
+
+    pub fn from_variables(variables: &Variables) -> Self {
+        let server = (!variables.is_on("HF_HUB_OFFLINE")).then(|| Server::from_variables(variables));
+        Self { cache: variables.path("HF_HUB_CACHE").unwrap_or(variables.hub_home().join("hub")), server }
     }
 
     /// The path of a checked copy of the release.
@@ -110,10 +107,10 @@ impl Hub {
                 Err(error) => reason = format!("{}: {error}", path.display()),
             }
         }
-        let endpoint =
-            self.endpoint.as_ref().ok_or_else(|| release.missing(format!("{reason}, and HF_HUB_OFFLINE is set")))?;
+        let server =
+            self.server.as_ref().ok_or_else(|| release.missing(format!("{reason}, and HF_HUB_OFFLINE is set")))?;
         let path = if release.whole { whole } else { start };
-        download(release, endpoint, &path, progress)?;
+        download(release, server, &path, progress)?;
         Ok(path)
     }
 }
@@ -122,6 +119,6 @@ impl Hub {
 use super::download::download;
 
 #[cfg(not(feature = "download"))]
-fn download(release: &Release, _: &str, path: &Path, _: &Progress) -> Result<()> {
+fn download(release: &Release, _: &Server, path: &Path, _: &Progress) -> Result<()> {
     Err(release.missing(format!("they are not at {}, and the `download` feature is off", path.display())))
 }

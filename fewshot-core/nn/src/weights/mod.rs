@@ -2,6 +2,7 @@
 
 #[cfg(feature = "download")]
 mod download;
+mod environment;
 mod file;
 mod hub;
 
@@ -20,7 +21,8 @@ use hub::{Hub, Release};
 pub enum Weights {
     /// Hugging Face's cache, or else Hugging Face, at a pinned revision and with a checksum.
     ///
-    /// `HF_HUB_CACHE`, `HF_HOME`, `HF_ENDPOINT` and `HF_HUB_OFFLINE` mean what they do to Hugging Face's own clients.
+    /// `HF_HUB_CACHE`, `HF_HOME`, `HF_ENDPOINT`, `HF_HUB_OFFLINE`, `HF_TOKEN`, `HF_HUB_DOWNLOAD_TIMEOUT` and the proxy
+    /// variables mean what they do to Hugging Face's own clients.
     #[default]
     Hub,
     /// A safetensors file with the publisher's tensor names, or a folder that holds one. For `resnet18` that is the first
