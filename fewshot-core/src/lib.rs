@@ -9,6 +9,7 @@ mod novelty;
 mod progress;
 pub mod report;
 pub mod sample;
+pub mod source;
 pub mod stream;
 mod traits;
 

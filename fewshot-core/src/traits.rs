@@ -114,4 +114,9 @@ pub trait Classifier: Send + Sync {
     fn scene_change(&self, _frame: &Image) -> Result<Option<SceneChange>> {
         Ok(None)
     }
+
+    /// A video's or a camera's frame at the bit depth of the training frames: see [`augment::Intake::match_depth`].
+    fn match_depth(&self, frame: Image) -> Image {
+        frame
+    }
 }

@@ -5,6 +5,8 @@ mod monitor;
 mod rank;
 mod released;
 mod trust;
+#[cfg(target_os = "linux")]
+mod watch;
 
 use std::path::Path;
 use std::process::Command;

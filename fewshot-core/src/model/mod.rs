@@ -264,6 +264,10 @@ impl Classifier for Model {
         let closest = found.into_iter().min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(a.1.total_cmp(&b.1)));
         Ok(closest.and_then(|(change, _)| change))
     }
+
+    fn match_depth(&self, frame: Image) -> Image {
+        self.intake().match_depth(frame)
+    }
 }
 
 impl std::fmt::Debug for Model {
