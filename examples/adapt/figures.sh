@@ -5,11 +5,12 @@ set -euo pipefail
 data=$1 work=$2 programs=${3:-target/release/examples}
 mkdir "$work"
 
-# adapt NAME MODEL TARGET TRUTH
+# adapt NAME MODEL TARGET TRUTH [FLAG…]
 adapt() {
     echo "== $1"
     local start=$SECONDS
-    "$programs/adapt" --classifier "$2" --target "$3" --truth "$4" --out "$work/$1.safetensors" --report "$work/$1.html"
+    "$programs/adapt" --classifier "$2" --target "$3" --truth "$4" --out "$work/$1.safetensors" --report "$work/$1.html" \
+        "${@:5}" || echo "No model was written"
     echo "Seconds             $((SECONDS - start)), with the scoring"
 }
 

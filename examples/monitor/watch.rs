@@ -175,7 +175,7 @@ fn print(notice: Notice, args: &Args, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn describe(Event { kind, class, previous, shares, trouble, dropped, .. }: &Event) -> String {
+fn describe(Event { kind, class, previous, shares, trouble, cause, dropped, .. }: &Event) -> String {
     let class = class.as_deref().unwrap_or("unknown");
     let what = match kind {
         EventKind::Change | EventKind::Unknown => {
@@ -185,6 +185,8 @@ fn describe(Event { kind, class, previous, shares, trouble, dropped, .. }: &Even
             let shares: Vec<_> = shares.iter().map(|(state, share)| format!("{state} {:.0}%", 100.0 * share)).collect();
             format!("the state flickers: {}", shares.join(", "))
         }
+        EventKind::Scene => cause.map(|cause| cause.to_string()).unwrap_or_default(),
+        EventKind::SceneRestored => "the view is in order again".into(),
         EventKind::Frozen => "the picture is frozen".into(),
         EventKind::Lost => "the source is lost".into(),
         EventKind::Resumed => "the picture is back".into(),

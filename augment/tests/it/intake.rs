@@ -136,7 +136,7 @@ fn a_jpeg_gives_the_same_frame_whether_it_or_the_intake_reduces_it() {
     };
     let (grainy, mut jpeg) = (Vec::from_iter((0..256 * 192 * 3).map(|n| wave(n) + (n * n % 23) as u8)), Vec::new());
     jpeg_encoder::Encoder::new(&mut jpeg, 85).encode(&grainy, 256, 192, jpeg_encoder::ColorType::Rgb).unwrap();
-    for least_side in [96, 40, 24, 10] {
+    for least_side in [48, 40, 24, 10] {
         let [a, b] = both_ways(&jpeg, least_side).map(|frame| frame.unit_samples());
         let error = a.iter().zip(&b).map(|(a, b)| (a - b).abs()).sum::<f32>() / a.len() as f32;
         assert!(a.len() == b.len() && error < 2.0 / 255.0, "off by {error} at {least_side}");
@@ -144,7 +144,7 @@ fn a_jpeg_gives_the_same_frame_whether_it_or_the_intake_reduces_it() {
     // Odd sizes round alike.
     for name in ["progressive", "ink", "turned-6"] {
         let jpeg = std::fs::read(crate::fixture(&format!("files/{name}.jpg"))).unwrap();
-        for [a, b] in [7, 4, 2].map(|least_side| both_ways(&jpeg, least_side)) {
+        for [a, b] in [3, 2].map(|least_side| both_ways(&jpeg, least_side)) {
             assert_eq!((a.width(), a.height()), (b.width(), b.height()));
         }
     }

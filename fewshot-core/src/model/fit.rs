@@ -4,9 +4,9 @@ use ndarray::{Array3, s};
 use rayon::prelude::*;
 
 use super::calibration::Calibration;
-use super::conditions::Judge;
 use super::error::check;
 use super::held_out::{HeldOut, Validation};
+use super::judge::Judge;
 use super::support::{check_classes, embed_checked};
 use super::{BATCH, Gallery, Head, History, Model, ModelError, Recipe, Support};
 use crate::augment::{self, Intake};

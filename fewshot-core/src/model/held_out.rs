@@ -3,7 +3,7 @@
 use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::conditions::Judge;
+use super::judge::Judge;
 use super::{Gallery, Head, Support, distance, spread_over_classes, support};
 use crate::novelty::{Evidence, HeldOutFrame};
 use crate::{Progress, Result};
@@ -105,7 +105,7 @@ impl HeldOut {
             let first = labels.iter().position(|&label| label == class).expect("no class is empty");
             let others: Vec<usize> = rows.iter().copied().filter(|row| labels[row % labels.len()] != class).collect();
             let apart = distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)[0];
-            let evidence = Evidence { class, score: 0.0, to_class: apart, to_any: apart };
+            let evidence = Evidence { class, score: None, is_close_call: false, to_class: apart, to_any: apart };
             HeldOutFrame { label: class, group: class, evidence }
         };
         (0..support.classes().len()).map(stand_in).collect()

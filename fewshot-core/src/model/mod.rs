@@ -15,6 +15,7 @@ mod gallery;
 mod head;
 mod held_out;
 mod history;
+mod judge;
 mod knn;
 mod prototypes;
 mod saved;
@@ -39,11 +40,11 @@ pub use support::{Support, spread_over_classes};
 
 use crate::augment::Intake;
 use crate::data::{BATCH, thumbnail};
-use crate::novelty::{Look, Novelty};
+use crate::novelty::{Evidence, Look, Novelty};
 use crate::{Classifier, Embedder, Image, Prediction, Registry, Result, SceneChange, Transform};
 use calibration::Calibration;
-use conditions::{Judge, Verdicts};
 use held_out::Validation;
+use judge::{Judge, Verdicts};
 
 /// Adds the loaders for this crate's heads, and for every transform in [`augment`](crate::augment).
 pub fn register(registry: &mut Registry) {
@@ -210,9 +211,10 @@ impl Model {
     fn answer(&self, features: ArrayView2<f32>, looks: &[Look]) -> Result<(Vec<Prediction>, Vec<usize>)> {
         let (threshold, limits) = (self.novelty_threshold(), self.novelty.limits());
         let Verdicts { scores, evidence, conditions } = self.judge.verdicts(&self.support, features)?;
-        let predict = |((scores, evidence), look)| {
+        let predict = |((scores, evidence), look): ((_, &Evidence), _)| {
             let novelty = self.novelty.of(evidence);
-            let novelty = if limits.allow(look) { novelty } else { novelty.max(2.0 * threshold) };
+            let is_plausible = limits.allow(look) && !evidence.is_close_call;
+            let novelty = if is_plausible { novelty } else { novelty.max(2.0 * threshold) };
             let prediction = Prediction::new(self.classes(), self.calibration.probabilities(scores))?;
             Ok(Prediction { novelty: Some(novelty), unknown: novelty > threshold, ..prediction })
         };

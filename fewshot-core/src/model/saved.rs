@@ -7,9 +7,10 @@ use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
-use super::conditions::{Judge, TRAINING};
+use super::conditions::TRAINING;
 use super::fit::checked_rate;
 use super::held_out::{Trial, Validation};
+use super::judge::Judge;
 use super::{Example, Gallery, History, Model, Recipe, Support, file};
 use crate::atomic::Lock;
 use crate::augment::{self, Intake, Pixels};

@@ -25,7 +25,7 @@ pub(super) struct Known {
 
 impl Format1 {
     pub(super) fn of(&self, evidence: &Evidence) -> f32 {
-        let weakness = self.best_score.map_or(f32::MIN, |typical| -typical.excess(evidence.score));
+        let weakness = self.best_score.zip(evidence.score).map_or(f32::MIN, |(typical, score)| -typical.excess(score));
         softplus(self.distance.excess(evidence.to_any).max(weakness))
     }
 

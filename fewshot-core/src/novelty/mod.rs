@@ -14,9 +14,11 @@ use serde::{Deserialize, Serialize};
 /// What a frame's novelty is computed from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Evidence {
-    /// The class that the head answered, and its score.
+    /// The class that the head answered, and its score if that can be compared with held-out ones.
     pub(crate) class: usize,
-    pub(crate) score: f32,
+    pub(crate) score: Option<f32>,
+    /// Whether the next class came too close for the answer to be trusted, whatever the rest says.
+    pub(crate) is_close_call: bool,
     /// The distance to the nearest support image of that class, and of any class.
     pub(crate) to_class: f32,
     pub(crate) to_any: f32,

@@ -37,7 +37,7 @@ impl PerClass {
         // A frame that was taken for another class says nothing of what that class is like.
         let right: Vec<_> = frames.iter().filter(|frame| frame.evidence.class == frame.label).copied().collect();
         let right = if right.is_empty() { frames } else { &right };
-        let mut distances = typical(right, classes, |evidence| evidence.to_class, |median| median.max(rounding));
+        let mut distances = typical(right, classes, |evidence| Some(evidence.to_class), |median| median.max(rounding));
         for distance in &mut distances {
             distance.spread = distance.spread.max(0.05 * distance.median).max(rounding);
         }
@@ -59,7 +59,11 @@ impl PerClass {
     /// so if it is rather far too.
     pub(super) fn of(&self, evidence: &Evidence) -> f32 {
         let far = self.distances.get(evidence.class).map_or(f32::MAX, |typical| typical.excess(evidence.to_class));
-        let weak = self.scores.get(evidence.class).map_or(f32::MIN, |typical| -typical.excess(evidence.score));
+        let weak = self
+            .scores
+            .get(evidence.class)
+            .zip(evidence.score)
+            .map_or(f32::MIN, |(typical, score)| -typical.excess(score));
         softplus(far.max(weak + far / 2.0))
     }
 
@@ -95,10 +99,11 @@ impl PerClass {
 fn typical(
     frames: &[HeldOutFrame],
     classes: usize,
-    of: fn(&Evidence) -> f32,
+    of: fn(&Evidence) -> Option<f32>,
     unit: impl Fn(f32) -> f32,
 ) -> Vec<Typical> {
-    let members = by_class(frames, classes);
+    let measured = Vec::from_iter(frames.iter().filter(|frame| of(&frame.evidence).is_some()).copied());
+    let (members, of) = (by_class(&measured, classes), |evidence: &Evidence| of(evidence).unwrap_or_default());
     let median = |frames: &[HeldOutFrame]| {
         let mut values: Vec<f32> = frames.iter().map(|frame| of(&frame.evidence)).collect();
         values.sort_by(f32::total_cmp);

@@ -5,6 +5,8 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
+use crate::SceneChange;
+
 /// What an [`Event`] reports. It prints as it does in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +18,10 @@ pub enum EventKind {
     Unknown,
     /// Frames keep going back and forth between two states.
     Flicker,
+    /// The view no longer looks like the training images', for the event's [`cause`](Event::cause).
+    Scene,
+    /// It does again.
+    SceneRestored,
     /// The picture has stopped changing, down to its noise.
     Frozen,
     /// Usable frames have stopped coming.
@@ -85,8 +91,11 @@ pub struct Event {
     /// For a flicker, each state's share of the recent frames, under its class's name or `unknown`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shares: BTreeMap<String, f32>,
-    /// What makes `class` doubtful from here on: `lost`, `frozen` or `flicker`.
+    /// What makes `class` doubtful from here on: `lost`, `frozen`, `scene` or `flicker`.
     pub trouble: Option<EventKind>,
+    /// What is wrong with the view, for as long as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<SceneChange>,
     /// The frame at which the first sign of it came.
     pub since: u64,
     /// How many frames have been classified so far.

@@ -38,6 +38,7 @@ mod recent;
 mod span;
 mod steady;
 mod stillness;
+mod view;
 mod watch;
 mod watcher;
 
@@ -55,6 +56,7 @@ pub use span::Span;
 pub use steady::State;
 use steady::{Steady, Turn};
 use stillness::{Difference, Stillness};
+use view::View;
 pub use watch::{Notice, Watch};
 
 use crate::augment::{Depth, RawFrame};
@@ -72,6 +74,7 @@ pub struct Stream {
     params: StreamParams,
     steady: Steady,
     stillness: Stillness,
+    view: View,
     pace: Pace,
     /// The latest usable frames, the newest last.
     observed: VecDeque<Observed>,
@@ -207,7 +210,17 @@ impl Stream {
         if let Some((kind, since)) = self.stillness.note(difference, frame) {
             events.push(self.event(kind, frame, since));
         }
+        events.extend(self.check_view(frame, step)?);
         Ok(events)
+    }
+
+    fn check_view(&mut self, frame: u64, step: f64) -> Result<Option<Event>> {
+        // Another part of the frame than the model's own has another background.
+        let Some(latest) = self.observed.back().filter(|_| self.params.region.is_none()) else { return Ok(None) };
+        let look = || self.params.classifier.scene_change(&latest.image);
+        let since = self.view.note(look, frame, step, self.params.video)?;
+        let kind = if self.view.change().is_some() { EventKind::Scene } else { EventKind::SceneRestored };
+        Ok(since.map(|since| self.event(kind, frame, since)))
     }
 
     fn vote(&mut self, seen: State, frame: u64, step: f64) -> Option<Event> {
@@ -258,6 +271,7 @@ impl Stream {
         let troubles = [
             (self.lost, EventKind::Lost),
             (self.stillness.is_frozen(), EventKind::Frozen),
+            (self.view.change().is_some(), EventKind::Scene),
             (self.steady.flickers(), EventKind::Flicker),
         ];
         let Counts { classified, dropped, failed } = self.counts;
@@ -271,6 +285,7 @@ impl Stream {
             novelty: self.latest().and_then(|latest| latest.novelty),
             shares: BTreeMap::new(),
             trouble: troubles.into_iter().find_map(|(holds, kind)| holds.then_some(kind)),
+            cause: self.view.change(),
             since,
             classified,
             dropped,

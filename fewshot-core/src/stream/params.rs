@@ -83,6 +83,7 @@ impl StreamParams {
         Ok(Stream {
             steady: Steady::new(hold, unknown_after),
             stillness: Stillness::new(self.frozen_after, if hold.seconds > 0.0 { HOLD_FRAMES } else { hold.frames }),
+            view: Default::default(),
             pace: Pace::default(),
             params: self,
             observed: VecDeque::new(),

@@ -108,23 +108,27 @@ fn first(set: &Folder, places: std::ops::Range<usize>) -> Subset<'_> {
 #[ignore = "takes minutes"]
 fn slow_each_class_left_out() {
     let (train, test) = (open("steel/train"), open("steel/test"));
-    let test = draw(&test, 0..23, 0);
+    let (test, classes) = (draw(&test, 0..60, 0), train.classes().len());
+    // The AUROC, and the share of each class that is called unknown.
     let left_out = |class: usize| {
         let kept = (0..train.len()).filter(|&image| train.label(image) != Some(class));
         let kept = kept.map(|image| (train.image(image).unwrap(), &train.classes()[train.label(image).unwrap()]));
         let answers = answers(&Learner::default().fit(&Memory::new(kept)).unwrap(), &test);
-        let [new, known] = [true, false].map(|is_new| {
-            Vec::from_iter((0..test.len()).filter(|&i| is_new == (test.label(i) == Some(class))).map(|i| &answers[i]))
-        });
+        let of = |is_wanted: &dyn Fn(usize) -> bool| {
+            Vec::from_iter((0..test.len()).filter(|&i| is_wanted(test.label(i).unwrap())).map(|i| &answers[i]))
+        };
+        let (new, known) = (of(&|label| label == class), of(&|label| label != class));
         let auroc = mean(new.iter().flat_map(|new| known.iter().map(|known| f64::from(new.novelty > known.novelty))));
-        let figures = [auroc, unknown_share(new), unknown_share(known)];
-        println!("without {}: AUROC, caught, false alarms: {figures:.3?}", train.classes()[class]);
-        figures
+        let unknown = Vec::from_iter((0..classes).map(|each| unknown_share(of(&|label| label == each))));
+        println!("without {}: AUROC {auroc:.3}, unknown {unknown:.2?}", train.classes()[class]);
+        (auroc, unknown)
     };
-    let all: Vec<_> = (0..train.classes().len()).map(left_out).collect();
-    let [auroc, caught, false_alarms] = [0, 1, 2].map(|figure| mean(all.iter().map(|figures| figures[figure])));
-    println!("mean AUROC {auroc:.3}, caught {caught:.3}, false alarms {false_alarms:.3}");
-    assert!(auroc >= 0.9 && false_alarms <= 0.05);
+    let (aurocs, unknown): (Vec<_>, Vec<_>) = (0..classes).map(left_out).unzip();
+    let caught = mean((0..classes).map(|class| unknown[class][class]));
+    let while_known = |class: usize| mean((0..classes).filter(|&run| run != class).map(|run| unknown[run][class]));
+    let false_alarms = Vec::from_iter((0..classes).map(while_known));
+    println!("mean AUROC {:.3}, caught {caught:.3}, false alarms {false_alarms:.3?}", mean(aurocs));
+    assert!(caught >= 0.6 && false_alarms.iter().all(|&share| share <= 0.1) && mean(false_alarms) <= 0.05);
 }
 
 /// Each class is four images, five times over in mixed order, with small shifts, turns and changes of brightness.

@@ -223,8 +223,8 @@ impl<'a> Adapter<'a> {
             (corrected, adaptation, trusted) = self.guess(model, &adapted, &others, new_window)?;
             let guessed = score(&corrected.add_labelled(&others, &trusted, &self.progress)?)?.0;
             // A correction that takes every frame for one class would do well on frames of that class alone.
-            let can_tell = !trusted.is_empty() || labels.iter().any(|&label| label != labels[0]);
-            if can_tell && guessed >= before {
+            let is_gain = guessed > before && labels.iter().any(|&label| label != labels[0]);
+            if is_gain || (guessed >= before && !trusted.is_empty()) {
                 (adapted, accuracy) = (corrected, guessed);
             } else {
                 adaptation.reject(Kept::NoGainOnKnown);

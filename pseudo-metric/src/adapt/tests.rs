@@ -4,9 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fewshot_core::augment::{Blur, Intake, Invert, Pipeline, Pixels, VerticalFlip};
-use fewshot_core::{
-    Classifier, Dataset, Embedder, Image, Memory, Model, Part, Progress, Prototypes, Registry, Transform,
-};
+use fewshot_core::{Dataset, Embedder, Image, Memory, Model, Part, Progress, Prototypes, Registry, Transform};
 use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -137,11 +135,12 @@ fn a_window_that_the_user_set_gives_way_to_the_new_one() {
 
 #[test]
 fn a_few_known_frames_make_up_for_a_missing_class() {
-    let (model, target, known) = (model(), frames([60, 60, 0], 1, negative), frames([4, 4, 0], 2, negative));
+    let hazy = |levels: Vec<f32>| plain(levels.iter().map(|level| 0.3 + 0.7 * level).collect());
+    let (model, target, known) = (model(), frames([60, 60, 0], 1, hazy), frames([4, 4, 0], 2, hazy));
     failure(Adapter::default().adapt(&model, &target));
     let (adapted, adaptation) = Adapter::default().known(&known).adapt(&model, &target).unwrap();
     assert_eq!((adaptation.labelled, &adaptation.unseen_classes[..]), (8, &["wide".to_owned()][..]), "{adaptation}");
-    assert!(outcome(&adapted, &frames([30, 30, 0], 3, negative)).0 > 0.95, "{adaptation}");
+    assert!(outcome(&adapted, &frames([30, 30, 0], 3, hazy)).0 > 0.95, "{adaptation}");
 }
 
 #[test]

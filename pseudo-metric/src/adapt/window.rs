@@ -1,6 +1,6 @@
 //! The intensity window for a camera of another depth or range.
 
-use fewshot_core::augment::Intake;
+use fewshot_core::augment::{Intake, Resize};
 use fewshot_core::{Dataset, Image, Model, Subset, Transform, fit_intake};
 use ndarray::aview1;
 
@@ -10,6 +10,8 @@ use crate::stats::{mean, sample};
 
 /// With a larger share of samples outside the model's window, the new camera gets a window of its own.
 const MOST_CLIPPED: f64 = 0.25;
+/// A gain within this share of the old camera's is taken to be the same.
+const SAME_GAIN: f64 = 0.15;
 /// The most labelled frames whose levels are matched.
 const MOST_MATCHED: usize = 96;
 
@@ -30,14 +32,17 @@ pub(super) fn matching(model: &Model, frames: &dyn Dataset, labels: &[usize]) ->
         let of_class = model.examples().iter().filter(|example| example.label == labels[frame]).take(MOST_MATCHED);
         let thumbnails: Vec<&Image> = of_class.map(|example| &example.thumbnail).collect();
         // At the thumbnails' size, since averaging pixels lowers the contrast.
-        let small = fewshot_core::augment::Resize::new(thumbnails[0].width(), thumbnails[0].height());
+        let small = Resize::new(thumbnails[0].width(), thumbnails[0].height());
         found.push(moments(&small.apply(&spanning.apply(&frames.image(frame)?, 0)?, 0)?));
         expected.push(average(&Vec::from_iter(thumbnails.into_iter().map(moments))));
     }
     let ([level, contrast], [usual_level, usual_contrast]) = (average(&found), average(&expected));
     let span = spanning.range().expect("it was fitted");
     let (low, width) = (f64::from(*span.start()), f64::from(span.end() - span.start()));
-    let new_width = if contrast > 0.0 && usual_contrast > 0.0 { width * contrast / usual_contrast } else { width };
+    let matched = if contrast > 0.0 && usual_contrast > 0.0 { width * contrast / usual_contrast } else { width };
+    // A few frames give the gain only roughly, and sensors of one kind differ mostly in their offset.
+    let old = model.intake().range().map(|old| f64::from(old.end() - old.start()));
+    let new_width = old.filter(|old| (matched / old - 1.0).abs() < SAME_GAIN).unwrap_or(matched);
     let new_low = low + level * width - usual_level * new_width;
     Ok(Some(spanning.window(new_low as f32..=(new_low + new_width) as f32)))
 }

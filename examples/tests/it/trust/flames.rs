@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use fewshot_core::augment::{Affine, Intake};
-use fewshot_core::stream::{Arrival, Stream, Video};
+use fewshot_core::stream::{Arrival, EventKind, Stream, Video};
 use fewshot_core::{Memory, SceneChange};
 use fewshot_proto::Learner;
 use pseudo_metric::Error;
@@ -65,6 +65,8 @@ static MODEL: LazyLock<Arc<Model>> = LazyLock::new(|| Arc::new(train(&COOL_STABL
 fn separate_runs_are_separate_groups() {
     let estimate = MODEL.cross_validation();
     assert_eq!((estimate.groups, estimate.warnings()), (7, Vec::new()));
+    let copies = COOL_STABLE[4..].iter().flat_map(|&clip| MODEL.training_copies(stills(clip)).unwrap());
+    assert_eq!(copies.flatten().count(), 0);
 }
 
 #[test]
@@ -101,7 +103,12 @@ fn scene_events(
     let mut push = |(frame, seconds): &(Image, f64)| {
         stream.push(if *seconds < 3.0 { frame.clone() } else { change(frame) }, *seconds).unwrap()
     };
-    footage.iter().flat_map(&mut push).filter_map(|event| Some((event.cause?, event.seconds))).collect()
+    footage
+        .iter()
+        .flat_map(&mut push)
+        .filter(|event| event.kind == EventKind::Scene)
+        .map(|event| (event.cause.unwrap(), event.seconds))
+        .collect()
 }
 
 /// How long the stream takes to report a nudge, a soiled lens and lost colour, each once and by its right name.

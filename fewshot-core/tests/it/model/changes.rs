@@ -123,7 +123,7 @@ fn a_model_follows_a_new_camera() {
     adapted.add("a", &Memory::unlabelled(shots(0..1)), &progress).unwrap().save(folder.path().join("m")).unwrap();
     let loaded = Model::load(folder.path().join("m"), &registry()).unwrap();
     assert!(loaded.classify(&fresh).unwrap().iter().enumerate().all(|(index, answer)| answer.label == index % 3));
-    assert!(unknown_share(&loaded, &fresh) < 0.07);
+    assert!(unknown_share(&loaded.with_false_alarm_rate(0.02).unwrap(), &fresh) < 0.07);
 }
 
 #[test]

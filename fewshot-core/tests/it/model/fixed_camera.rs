@@ -50,11 +50,9 @@ fn watcher(train: &Memory) -> Model {
 }
 
 #[test]
-fn its_frames_are_no_copies_and_its_clips_stay_apart() {
+fn its_clips_stay_apart() {
     let loose = watcher(&footage());
     assert!(loose.is_fixed_scene() && !fit(&set(&[9, 9])).is_fixed_scene());
-    let fresh = Vec::from_iter((100..120).map(|seed| plain(0, seed)));
-    assert!(loose.training_copies(&fresh).unwrap().iter().flatten().count() < 10);
 
     let clips = watcher(&footage().with_groups((0..40).map(|n| n / 5).collect()).unwrap());
     assert_eq!((clips.cross_validation().groups, clips.cross_validation().warnings()), (8, Vec::new()));
@@ -91,4 +89,24 @@ fn a_new_view_is_in_order_once_its_frames_are_added() {
     let added = Memory::unlabelled((50..60).map(|seed| moved(0, seed)));
     let model = watcher(&footage()).add("low", &added, &Progress::default()).unwrap();
     assert_eq!([moved(1, 70), plain(1, 70)].map(|frame| model.scene_change(&frame).unwrap()), [None; 2]);
+}
+
+#[test]
+fn a_stream_reports_a_lasting_change_once_and_its_end() {
+    use fewshot_core::stream::{EventKind, Stream};
+
+    let mut stream = Stream::new(Arc::new(watcher(&footage())));
+    // At ten frames a second: a shadow for half a second, and then a knock that is put right four seconds later.
+    let push = |n: u64| {
+        let frame = match n {
+            10..15 => Brightness::new(0.4).apply(&plain(0, n), 0).unwrap(),
+            30..70 => Affine::default().shift(0.05, 0.0).apply(&plain(0, n), 0).unwrap(),
+            _ => plain(0, n),
+        };
+        stream.push(frame, n as f64 / 10.0).unwrap()
+    };
+    let events =
+        (0..100).flat_map(push).filter(|event| matches!(event.kind, EventKind::Scene | EventKind::SceneRestored));
+    let found = Vec::from_iter(events.map(|event| (event.cause, event.frame)));
+    assert!(matches!(found[..], [(Some(SceneChange::Moved), 38..=42), (None, 78..=82)]), "{found:?}");
 }

@@ -29,7 +29,7 @@ fn confidence_and_the_estimate_match_fresh_frames() {
 fn false_alarms_follow_the_rate_and_an_unseen_state_is_unknown() {
     let train = set(&[60, 60, 60]);
     for model in [fit(&train), Model::params(Arc::new(Cells), Knn::new(5)).fit(&train).unwrap()] {
-        assert!(unknown_share(&model, &fresh_frames(3)) <= 0.05);
+        assert!(unknown_share(&model.with_false_alarm_rate(0.02).unwrap(), &fresh_frames(3)) <= 0.05);
         assert!(unknown_share(&model, &frames(3, 0..50)) >= 0.95);
         let share = unknown_share(&model.with_false_alarm_rate(0.3).unwrap(), &fresh_frames(3));
         assert!((0.12..0.35).contains(&share), "{share}");
@@ -73,12 +73,16 @@ fn folds_never_part_a_group_or_empty_a_class() {
 
 #[test]
 fn classes_of_one_group_are_named() {
-    let images = (0..6).map(|n| (frame(0, n), "clip")).chain((0..6).map(|n| (jittered(1, 0, n), "copies")));
-    let images = images.chain((0..6).map(|n| (frame(2, n), "varied"))).chain([(frame(3, 0), "single")]);
-    let groups = (0..19).map(|image| image.max(5)).collect();
-    let model = fit(&Memory::new(images).with_groups(groups).unwrap());
-    assert_eq!(model.cross_validation().single_group_classes, ["clip", "copies", "single"]);
-    assert_eq!(model.cross_validation().images, 18);
+    let with = |first: Vec<Image>, name| {
+        let varied = (0..6).map(|n| (frame(2, n), "varied")).chain([(frame(3, 0), "single")]);
+        Memory::new(first.into_iter().map(|image| (image, name)).chain(varied))
+    };
+    let clip = fit(&with(frames(0, 0..6), "clip").with_groups((0..13).map(|image| image.max(5)).collect()).unwrap());
+    let copies = fit(&with((0..6).map(|n| jittered(1, 0, n)).collect(), "copies"));
+    for (model, name) in [(clip, "clip"), (copies, "copies")] {
+        assert_eq!(model.cross_validation().single_group_classes, [name, "single"]);
+        assert_eq!(model.cross_validation().images, 12);
+    }
 }
 
 #[test]

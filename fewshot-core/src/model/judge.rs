@@ -1,0 +1,147 @@
+//! Scores and distances for frames, under whichever known conditions each is nearest to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+
+use super::conditions::{Conditions, TRAINING};
+use super::head::scores_checked;
+use super::held_out::thin;
+use super::{Head, Support, distance};
+use crate::Result;
+use crate::novelty::Evidence;
+
+/// The rows that distances are measured to in each condition: few enough that a frame's cost does not grow with the set.
+const REPRESENTATIVES: usize = 1024;
+/// Under conditions that the head has not learnt, an answer needs this share of the usual lead over the next class.
+const LEAST_LEAD: f32 = 0.06;
+
+/// Rows of the support set that stand for one class under one set of conditions.
+#[derive(Clone)]
+struct Reference {
+    conditions: usize,
+    class: usize,
+    rows: Vec<usize>,
+    /// What to add to the rows, where they are borrowed from the training conditions.
+    drift: Option<Array1<f32>>,
+}
+
+/// What a [`Judge`] makes of some frames.
+pub(super) struct Verdicts {
+    pub(super) scores: Array2<f32>,
+    pub(super) evidence: Vec<Evidence>,
+    /// The conditions that each frame is nearest to.
+    pub(super) conditions: Vec<usize>,
+}
+
+/// A fitted head, with what it takes to use it under each set of conditions.
+#[derive(Clone)]
+pub(super) struct Judge {
+    pub(super) head: Arc<dyn Head>,
+    references: Vec<Reference>,
+    untaught: BTreeMap<usize, Untaught>,
+}
+
+impl Judge {
+    pub(super) fn fit(head: &dyn Head, support: &Support, conditions: &Conditions) -> Result<Self> {
+        let head = if conditions.latest() == TRAINING {
+            head.refit(support)
+        } else {
+            head.refit(&conditions.lessons(support)?)
+        };
+        Self::new(head?, support, conditions)
+    }
+
+    /// Takes a head that is fitted already.
+    pub(super) fn new(head: Arc<dyn Head>, support: &Support, all: &Conditions) -> Result<Self> {
+        let per_class = (REPRESENTATIVES / support.classes().len()).max(20);
+        let rows = |images: &[usize]| {
+            let of_view = |view| images.iter().map(move |image| view * support.labels().len() + image);
+            thin(&Vec::from_iter((0..support.views()).flat_map(of_view)), per_class)
+        };
+        let (mut references, mut untaught) = (Vec::new(), BTreeMap::new());
+        for (conditions, classes) in all.iter() {
+            let own = |(&class, images): (_, &Vec<_>)| Reference { conditions, class, rows: rows(images), drift: None };
+            references.extend(classes.iter().map(own));
+            let mut borrowed = all.unseen(conditions);
+            if let Some(class) = all.lone_class(conditions) {
+                let scores = |images: &[usize]| {
+                    scores_checked(&*head, support.features().select(Axis(0), images).view(), support.classes().len())
+                };
+                let reading = Untaught::new(class, scores(&classes[&class])?, scores(all.trained(class))?);
+                untaught.insert(conditions, reading);
+                // A head that misreads the one class that can be checked is not to be trusted with the others.
+                borrowed.retain(|_| reading.head_holds);
+            }
+            for class in borrowed {
+                let rows = rows(all.trained(class));
+                references.push(Reference { conditions, class, rows, drift: all.drift(conditions, support) });
+            }
+        }
+        Ok(Self { head, references, untaught })
+    }
+
+    pub(super) fn verdicts(&self, support: &Support, features: ArrayView2<f32>) -> Result<Verdicts> {
+        let measure = |Reference { rows, drift, .. }: &Reference| match drift {
+            Some(drift) => distance::nearest((&features - drift).view(), support.rows(), rows),
+            None => distance::nearest(features, support.rows(), rows),
+        };
+        let distances: Vec<Vec<f32>> = self.references.iter().map(measure).collect();
+        let mut scores = scores_checked(&*self.head, features, support.classes().len())?;
+        let (mut evidence, mut conditions) = (Vec::new(), Vec::new());
+        for (frame, mut scores) in scores.outer_iter_mut().enumerate() {
+            let nearest_of = |class: Option<usize>| {
+                let all = self.references.iter().zip(&distances).map(|(reference, all)| (reference, all[frame]));
+                let wanted = all.filter(|(reference, _)| class.is_none_or(|class| class == reference.class));
+                wanted.min_by(|a, b| a.1.total_cmp(&b.1)).expect("no class is empty")
+            };
+            let (nearest, to_any) = nearest_of(None);
+            let untaught =
+                self.untaught.get(&nearest.conditions).inspect(|reading| scores[reading.class] += reading.lift);
+            let class = distance::smallest(scores.iter().map(|score| -score), 1)[0];
+            evidence.push(Evidence {
+                class,
+                // Nothing says how strong a score should be under conditions that the head has not learnt.
+                score: untaught.is_none().then_some(scores[class]),
+                is_close_call: untaught.is_some_and(|reading| lead(scores.view(), class) < reading.least_lead),
+                to_class: nearest_of(Some(class)).1,
+                to_any,
+            });
+            conditions.push(nearest.conditions);
+        }
+        Ok(Verdicts { scores, evidence, conditions })
+    }
+}
+
+/// How the head's scores are read under conditions that have shown one class, and so have not taught it.
+#[derive(Clone, Copy)]
+struct Untaught {
+    class: usize,
+    /// The least that must be added to that class's score for its frames there to read as it.
+    lift: f32,
+    /// Whether most of them were read rightly without that.
+    head_holds: bool,
+    least_lead: f32,
+}
+
+impl Untaught {
+    /// Takes the scores of the class's frames under those conditions, and of its training images.
+    fn new(class: usize, later: Array2<f32>, trained: Array2<f32>) -> Self {
+        let [leads, usual_leads] = [later, trained].map(|scores| {
+            let mut leads: Vec<f32> = scores.outer_iter().map(|scores| lead(scores, class)).collect();
+            leads.sort_by(f32::total_cmp);
+            leads
+        });
+        let (head_holds, usual) = (leads[leads.len() / 2] > 0.0, usual_leads[usual_leads.len() / 2]);
+        // Where the head holds, the worst quarter may be borderline, and giving way to them would hide faults.
+        let lift = if head_holds { -leads[leads.len() / 4] } else { usual / 2.0 - leads[0] };
+        Self { class, lift: lift.max(0.0), head_holds, least_lead: LEAST_LEAD * usual }
+    }
+}
+
+/// How far a class's score lies above the best of the others.
+fn lead(scores: ArrayView1<f32>, class: usize) -> f32 {
+    let rivals = scores.iter().enumerate().filter(|&(rival, _)| rival != class);
+    scores[class] - rivals.fold(f32::MIN, |best, (_, &score)| best.max(score))
+}
