@@ -6,8 +6,8 @@ use super::{Span, State};
 
 /// However long the hold, so that memory and the work for each frame stay small.
 const MOST_FRAMES: usize = 4096;
-/// In a full window. A real excursion makes two swaps, and a spoiled frame two more.
-const MANY_SWAPS: usize = 8;
+/// In a full window, and down to half as many in one that is filling. A real excursion makes two swaps, and a spoiled frame two more.
+const MANY_SWAPS: f64 = 8.0;
 const MINGLED_SHARE: f32 = 0.3;
 
 pub(super) struct Recent {
@@ -51,7 +51,7 @@ impl Recent {
 
     /// Whether the frames often go from one of two states to the other.
     pub(super) fn swap_often(&self, one: &State, other: &State) -> bool {
-        let many = if self.is_full() { MANY_SWAPS } else { MANY_SWAPS / 2 };
+        let many = (MANY_SWAPS * self.length.share_of(self.window).clamp(0.5, 1.0)).round() as usize;
         let theirs = self.frames.iter().map(|frame| &frame.0).filter(|&state| state == one || state == other);
         theirs.clone().zip(theirs.skip(1)).filter(|(before, after)| before != after).count() >= many
     }

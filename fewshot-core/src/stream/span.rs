@@ -17,6 +17,12 @@ impl Span {
         self.frames >= other.frames && self.seconds + 1e-6 >= other.seconds
     }
 
+    /// How far this is on the way to reaching the other.
+    pub(super) fn share_of(self, other: Self) -> f64 {
+        // `min` passes over the NaN of a span that has no time.
+        (self.frames as f64 / other.frames as f64).min(self.seconds / other.seconds)
+    }
+
     pub(super) fn times(self, factor: usize) -> Self {
         Self { frames: self.frames.saturating_mul(factor), seconds: self.seconds * factor as f64 }
     }

@@ -159,8 +159,10 @@ fn borderline_answers_raise_three_events_at_most_and_clean_swings_one_each() {
             assert!(events.len() <= 3, "{share}: {:?}", brief(&events));
         }
     }
-    let events = watch_video(&[[0; 25], [1; 25]].concat().repeat(10), 25.0, |params| params);
-    assert!(events.len() == 20 && events.iter().all(|event| event.kind == Change));
+    for (frames, rate) in [(25, 25.0), (6, 10.0)] {
+        let events = watch_video(&[vec![0; frames], vec![1; frames]].concat().repeat(10), rate, |params| params);
+        assert!(events.len() == 20 && events.iter().all(|event| event.kind == Change), "{:?}", brief(&events));
+    }
 }
 
 #[test]
