@@ -40,7 +40,7 @@ enum Command {
     /// Remove a class from a model
     Remove(change::Remove),
     /// Follow a video, a camera or a folder as it fills, and report each lasting change
-    Watch(watch::Args),
+    Watch(Box<watch::Args>),
     /// Train both of the flame paper's learners on synthetic flames, and print its tables
     Demo(demo::Args),
 }
@@ -70,7 +70,7 @@ fn main() -> ExitCode {
         Command::Predict(args) => predict::run(args, json),
         Command::Add(args) => change::add(args, json),
         Command::Remove(args) => change::remove(args, json),
-        Command::Watch(args) => watch::run(args, json),
+        Command::Watch(args) => watch::run(*args, json),
         Command::Demo(args) => demo::run(args, json),
     })
 }

@@ -88,7 +88,6 @@ pub struct Source {
     failed_last: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a program has few sources")]
 enum Reader {
     Images(Inbox),
     Video(Video),
