@@ -44,7 +44,7 @@ enum Command {
     /// List a model's images and classes, and say how far it can be trusted
     Show(change::Show),
     /// Follow a video, a camera or a folder as it fills, and report each lasting change
-    Watch(watch::Args),
+    Watch(Box<watch::Args>),
     /// Train both of the flame paper's learners on synthetic flames, and print its tables
     Demo(demo::Args),
 }
@@ -76,7 +76,7 @@ fn main() -> ExitCode {
         Command::Remove(args) => change::remove(args, json),
         Command::Move(args) => change::move_image(args, json),
         Command::Show(args) => change::show(args, json),
-        Command::Watch(args) => watch::run(args, json),
+        Command::Watch(args) => watch::run(*args, json),
         Command::Demo(args) => demo::run(args, json),
     })
 }
