@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Gallery;
 use super::held_out::{HeldOut, Trial};
+use super::judge::Judge;
 use super::support::count;
 
 /// An image is a suspect when another class is this many times as probable as its own.
@@ -36,6 +37,9 @@ pub struct CrossValidation {
     /// The classes that have not been seen under the conditions that were [added](super::Model::add) last.
     #[serde(default)]
     pub unseen_classes: Vec<String>,
+    /// Whether those conditions are so unlike the old ones that their frames stay unknown, but for the added ones.
+    #[serde(default)]
+    pub drift_is_too_great: bool,
     /// The images that look mislabelled, most suspect first.
     pub suspects: Vec<Suspect>,
 }
@@ -59,7 +63,10 @@ impl CrossValidation {
             ),
         ];
         let named = lists.into_iter().filter(|(classes, _)| !classes.is_empty());
-        named.map(|(classes, warning)| format!("{warning}: {}.", classes.join(", "))).collect()
+        let too_great = "The change is too great for one class to carry the model across, so such frames stay unknown: \
+                         add a second class under these conditions, or adapt.";
+        let named = named.map(|(classes, warning)| format!("{warning}: {}.", classes.join(", ")));
+        named.chain(self.drift_is_too_great.then(|| too_great.into())).collect()
     }
 }
 
@@ -85,7 +92,7 @@ pub(super) struct Calibration {
 }
 
 impl Calibration {
-    pub(super) fn new(held_out: &HeldOut, gallery: &Gallery) -> Self {
+    pub(super) fn new(held_out: &HeldOut, gallery: &Gallery, judge: &Judge) -> Self {
         let (classes, folds) = (gallery.classes(), gallery.folds());
         let labels: Vec<usize> = held_out.trials.iter().map(|trial| trial.label).collect();
         let scale = calibrate(held_out.scores.view(), &labels).0;
@@ -125,6 +132,7 @@ impl Calibration {
             single_group_classes: names(&folds.single_group_classes),
             untested_classes: names(&untested),
             unseen_classes: names(&unseen),
+            drift_is_too_great: judge.has_collapsed(conditions.latest()),
             suspects,
         };
         Self { scale, cross_validation }

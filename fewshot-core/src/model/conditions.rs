@@ -15,45 +15,52 @@ use crate::Result;
 pub(super) const TRAINING: usize = 0;
 
 /// The support set's images, by their conditions and then by their class.
-pub(super) struct Conditions(BTreeMap<usize, BTreeMap<usize, Vec<usize>>>);
+pub(super) struct Conditions {
+    images: BTreeMap<usize, BTreeMap<usize, Vec<usize>>>,
+    pub(super) is_fixed_scene: bool,
+}
 
 impl Conditions {
     /// Takes the conditions and the label of each image.
-    pub(super) fn new(images: impl Iterator<Item = (usize, usize)>) -> Self {
+    pub(super) fn new(images: impl Iterator<Item = (usize, usize)>, is_fixed_scene: impl Fn() -> bool) -> Self {
         let mut all = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         for (image, (conditions, label)) in images.enumerate() {
             all.entry(conditions).or_default().entry(label).or_default().push(image);
         }
-        Self(all)
+        // It is asked only where it matters, since finding out takes time.
+        Self { is_fixed_scene: all.len() > 1 && is_fixed_scene(), images: all }
     }
 
     /// Each set of conditions, with its images by class.
     pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &BTreeMap<usize, Vec<usize>>)> {
-        self.0.iter().map(|(&conditions, classes)| (conditions, classes))
+        self.images.iter().map(|(&conditions, classes)| (conditions, classes))
+    }
+
+    pub(super) fn trained_classes(&self) -> impl Iterator<Item = usize> {
+        self.images.get(&TRAINING).into_iter().flat_map(BTreeMap::keys).copied()
     }
 
     /// The training images of a class that has some.
     pub(super) fn trained(&self, class: usize) -> &[usize] {
-        &self.0[&TRAINING][&class]
+        &self.images[&TRAINING][&class]
     }
 
     fn images(&self, conditions: usize, class: usize) -> Option<&Vec<usize>> {
-        self.0.get(&conditions)?.get(&class)
+        self.images.get(&conditions)?.get(&class)
     }
 
     pub(super) fn latest(&self) -> usize {
-        self.0.keys().last().copied().unwrap_or(TRAINING)
+        self.images.keys().last().copied().unwrap_or(TRAINING)
     }
 
     /// The training classes that these conditions have not shown.
     pub(super) fn unseen(&self, conditions: usize) -> Vec<usize> {
-        let trained = self.0.get(&TRAINING).into_iter().flat_map(BTreeMap::keys);
-        trained.copied().filter(|&class| self.images(conditions, class).is_none()).collect()
+        self.trained_classes().filter(|&class| self.images(conditions, class).is_none()).collect()
     }
 
     /// The training classes that they have shown.
     fn seen(&self, conditions: usize) -> Vec<usize> {
-        self.0[&conditions].keys().copied().filter(|&class| self.images(TRAINING, class).is_some()).collect()
+        self.images[&conditions].keys().copied().filter(|&class| self.images(TRAINING, class).is_some()).collect()
     }
 
     /// The only training class that later conditions show, whose frames there must not teach the head.
@@ -65,7 +72,7 @@ impl Conditions {
     /// The images that the head learns from, in ascending order.
     pub(super) fn teaching(&self) -> Vec<usize> {
         let mut images = BTreeSet::<usize>::new();
-        for (&conditions, classes) in &self.0 {
+        for (&conditions, classes) in &self.images {
             let teaching = classes.iter().filter(|(class, _)| self.lone_class(conditions) != Some(**class));
             images.extend(teaching.flat_map(|(_, images)| images));
         }
@@ -85,7 +92,7 @@ impl Conditions {
     pub(super) fn lessons(&self, support: &Support) -> Result<Support> {
         let mut images = self.teaching();
         let mut features = support::select(support.all(), &images);
-        for &conditions in self.0.keys().filter(|&&conditions| self.lone_class(conditions).is_none()) {
+        for &conditions in self.images.keys().filter(|&&conditions| self.lone_class(conditions).is_none()) {
             let copied = Vec::from_iter(self.unseen(conditions).iter().flat_map(|&class| self.trained(class)).copied());
             if let Some(drift) = self.drift(conditions, support).filter(|_| !copied.is_empty()) {
                 let copies = support::select(support.all(), &copied) + drift;

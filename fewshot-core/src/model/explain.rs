@@ -11,7 +11,7 @@ use crate::data::thumbnail;
 use crate::{Embedder, Image, Result};
 
 /// Lower than for holding out, because here a false match misleads the reader.
-const COPY_DIFFERENCE: f32 = 0.03;
+const COPY_DIFFERENCE: f32 = 0.02;
 /// The heat map's cells a side. Each occlusion covers two by two of them.
 const CELLS: usize = 7;
 

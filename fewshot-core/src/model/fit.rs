@@ -80,7 +80,7 @@ impl Model {
             None if !recipe.history.epochs.is_empty() => HeldOut::none(&support),
             None => HeldOut::by_folds(head, &support, &gallery, progress)?,
         };
-        let calibration = Calibration::new(&held_out, &gallery);
+        let calibration = Calibration::new(&held_out, &gallery, &judge);
         let rounding = 1e-4 * support.features().fold(1e-6f32, |largest, value| largest.max(value.abs()));
         let limits = Limits::new(gallery.examples().iter().map(|example| &example.look));
         let novelty = Novelty::fit(&held_out.into_frames(&support), support.classes().len(), rounding, limits);

@@ -99,7 +99,9 @@ impl Gallery {
 
     /// The conditions of these images, which are numbered afresh in the order given.
     pub(super) fn conditions(&self, images: impl Iterator<Item = usize>) -> Conditions {
-        Conditions::new(images.map(|image| (self.examples[image].conditions, self.examples[image].label)))
+        Conditions::new(images.map(|image| (self.examples[image].conditions, self.examples[image].label)), || {
+            self.is_fixed_scene()
+        })
     }
 
     /// One for each set of conditions.

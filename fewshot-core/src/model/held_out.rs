@@ -87,7 +87,8 @@ impl HeldOut {
             if view == 0 {
                 self.scores.append(Axis(0), verdicts.scores.view()).expect("one column a class");
             }
-            let frame = |(&Trial { label, group, .. }, evidence)| HeldOutFrame { label, group, evidence };
+            let frame =
+                |(&Trial { label, group, .. }, evidence)| HeldOutFrame { label, group, is_copy: view > 0, evidence };
             self.frames.extend(trials.iter().zip(verdicts.evidence).map(frame));
         }
         self.trials.extend(trials);
@@ -105,8 +106,8 @@ impl HeldOut {
             let first = labels.iter().position(|&label| label == class).expect("no class is empty");
             let others: Vec<usize> = rows.iter().copied().filter(|row| labels[row % labels.len()] != class).collect();
             let apart = distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)[0];
-            let evidence = Evidence { class, score: None, is_close_call: false, to_class: apart, to_any: apart };
-            HeldOutFrame { label: class, group: class, evidence }
+            let evidence = Evidence { class, score: None, is_doubtful: false, to_class: apart, to_any: apart };
+            HeldOutFrame { label: class, group: class, is_copy: false, evidence }
         };
         (0..support.classes().len()).map(stand_in).collect()
     }

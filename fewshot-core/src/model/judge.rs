@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2};
 
 use super::conditions::{Conditions, TRAINING};
 use super::head::scores_checked;
 use super::held_out::thin;
+use super::untaught::{Finding, Untaught};
 use super::{Head, Support, distance};
 use crate::Result;
 use crate::novelty::Evidence;
 
 /// The rows that distances are measured to in each condition: few enough that a frame's cost does not grow with the set.
 const REPRESENTATIVES: usize = 1024;
-/// Under conditions that the head has not learnt, an answer needs this share of the usual lead over the next class.
-const LEAST_LEAD: f32 = 0.06;
 
 /// Rows of the support set that stand for one class under one set of conditions.
 #[derive(Clone)]
@@ -66,13 +65,9 @@ impl Judge {
             references.extend(classes.iter().map(own));
             let mut borrowed = all.unseen(conditions);
             if let Some(class) = all.lone_class(conditions) {
-                let scores = |images: &[usize]| {
-                    scores_checked(&*head, support.features().select(Axis(0), images).view(), support.classes().len())
-                };
-                let reading = Untaught::new(class, scores(&classes[&class])?, scores(all.trained(class))?);
+                let reading = Untaught::new(&*head, support, all, class, &classes[&class])?;
                 untaught.insert(conditions, reading);
-                // A head that misreads the one class that can be checked is not to be trusted with the others.
-                borrowed.retain(|_| reading.head_holds);
+                borrowed.retain(|_| reading.finding == Finding::Drift);
             }
             for class in borrowed {
                 let rows = rows(all.trained(class));
@@ -80,6 +75,11 @@ impl Judge {
             }
         }
         Ok(Self { head, references, untaught })
+    }
+
+    /// Whether the classes cannot be told apart under these conditions.
+    pub(super) fn has_collapsed(&self, conditions: usize) -> bool {
+        self.untaught.get(&conditions).is_some_and(|reading| reading.finding == Finding::Collapse)
     }
 
     pub(super) fn verdicts(&self, support: &Support, features: ArrayView2<f32>) -> Result<Verdicts> {
@@ -104,7 +104,7 @@ impl Judge {
                 class,
                 // Nothing says how strong a score should be under conditions that the head has not learnt.
                 score: untaught.is_none().then_some(scores[class]),
-                is_close_call: untaught.is_some_and(|reading| lead(scores.view(), class) < reading.least_lead),
+                is_doubtful: untaught.is_some_and(|reading| reading.doubts(scores.view(), class, to_any)),
                 to_class: nearest_of(Some(class)).1,
                 to_any,
             });
@@ -112,36 +112,4 @@ impl Judge {
         }
         Ok(Verdicts { scores, evidence, conditions })
     }
-}
-
-/// How the head's scores are read under conditions that have shown one class, and so have not taught it.
-#[derive(Clone, Copy)]
-struct Untaught {
-    class: usize,
-    /// The least that must be added to that class's score for its frames there to read as it.
-    lift: f32,
-    /// Whether most of them were read rightly without that.
-    head_holds: bool,
-    least_lead: f32,
-}
-
-impl Untaught {
-    /// Takes the scores of the class's frames under those conditions, and of its training images.
-    fn new(class: usize, later: Array2<f32>, trained: Array2<f32>) -> Self {
-        let [leads, usual_leads] = [later, trained].map(|scores| {
-            let mut leads: Vec<f32> = scores.outer_iter().map(|scores| lead(scores, class)).collect();
-            leads.sort_by(f32::total_cmp);
-            leads
-        });
-        let (head_holds, usual) = (leads[leads.len() / 2] > 0.0, usual_leads[usual_leads.len() / 2]);
-        // Where the head holds, the worst quarter may be borderline, and giving way to them would hide faults.
-        let lift = if head_holds { -leads[leads.len() / 4] } else { usual / 2.0 - leads[0] };
-        Self { class, lift: lift.max(0.0), head_holds, least_lead: LEAST_LEAD * usual }
-    }
-}
-
-/// How far a class's score lies above the best of the others.
-fn lead(scores: ArrayView1<f32>, class: usize) -> f32 {
-    let rivals = scores.iter().enumerate().filter(|&(rival, _)| rival != class);
-    scores[class] - rivals.fold(f32::MIN, |best, (_, &score)| best.max(score))
 }

@@ -20,6 +20,7 @@ mod knn;
 mod prototypes;
 mod saved;
 mod support;
+mod untaught;
 
 use std::sync::Arc;
 
@@ -212,8 +213,8 @@ impl Model {
         let (threshold, limits) = (self.novelty_threshold(), self.novelty.limits());
         let Verdicts { scores, evidence, conditions } = self.judge.verdicts(&self.support, features)?;
         let predict = |((scores, evidence), look): ((_, &Evidence), _)| {
-            let novelty = self.novelty.of(evidence);
-            let is_plausible = limits.allow(look) && !evidence.is_close_call;
+            let novelty = self.novelty.of(evidence, self.recipe.false_alarm_rate);
+            let is_plausible = limits.allow(look) && !evidence.is_doubtful;
             let novelty = if is_plausible { novelty } else { novelty.max(2.0 * threshold) };
             let prediction = Prediction::new(self.classes(), self.calibration.probabilities(scores))?;
             Ok(Prediction { novelty: Some(novelty), unknown: novelty > threshold, ..prediction })

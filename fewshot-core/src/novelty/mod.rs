@@ -17,8 +17,8 @@ pub(crate) struct Evidence {
     /// The class that the head answered, and its score if that can be compared with held-out ones.
     pub(crate) class: usize,
     pub(crate) score: Option<f32>,
-    /// Whether the next class came too close for the answer to be trusted, whatever the rest says.
-    pub(crate) is_close_call: bool,
+    /// Whether the answer cannot be trusted, whatever the rest says.
+    pub(crate) is_doubtful: bool,
     /// The distance to the nearest support image of that class, and of any class.
     pub(crate) to_class: f32,
     pub(crate) to_any: f32,
@@ -39,9 +39,9 @@ impl Novelty {
     }
 
     /// Near 1 for a typical known frame, and beyond that a count of standard deviations.
-    pub(crate) fn of(&self, evidence: &Evidence) -> f32 {
+    pub(crate) fn of(&self, evidence: &Evidence, false_alarm_rate: f32) -> f32 {
         match self {
-            Self::PerClass(novelty) => novelty.of(evidence),
+            Self::PerClass(novelty) => novelty.of(evidence, false_alarm_rate),
             Self::Format1(novelty) => novelty.of(evidence),
         }
     }
@@ -58,11 +58,11 @@ impl Novelty {
 
     /// The novelty that this share of the held-out frames exceeded, with no margin for their being few.
     pub(crate) fn held_out_quantile(&self, share: f32) -> f32 {
-        let novelties = match self {
-            Self::PerClass(novelty) => &novelty.held_out,
-            Self::Format1(novelty) => &novelty.known().novelties,
+        let quantile = match self {
+            Self::PerClass(novelty) => novelty.quantile(share),
+            Self::Format1(novelty) => exceeded_by(&novelty.known().novelties, share),
         };
-        exceeded_by(novelties, share) + 1e-2
+        quantile + 1e-2
     }
 
     pub(crate) fn limits(&self) -> Limits {

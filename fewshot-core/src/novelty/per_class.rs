@@ -10,12 +10,17 @@ use super::{Evidence, Limits, Typical, exceeded_by, softplus};
 const MOST_KEPT: usize = 1000;
 /// A quantile is taken as it stands once about this many groups lie beyond it.
 const GROUPS_BEYOND: f32 = 5.0;
+/// How many times as often a disturbed frame may be called unknown. Most frames are not disturbed, and holding those
+/// that are to the same rate would let new states pass.
+const COPIES_RATE: f32 = 2.5;
 
 /// A frame of a known class, as a head that was not fitted on it saw it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HeldOutFrame {
     pub(crate) label: usize,
     pub(crate) group: usize,
+    /// Whether it is a disturbed or flipped copy of a held-out image.
+    pub(crate) is_copy: bool,
     pub(crate) evidence: Evidence,
 }
 
@@ -25,9 +30,11 @@ pub(crate) struct PerClass {
     /// Empty when held-out images all score alike.
     scores: Vec<Typical>,
     /// The novelties of held-out frames in ascending order, with every class weighing the same.
-    pub(super) held_out: Vec<f32>,
-    /// How many independent frames those amount to.
-    groups: f32,
+    held_out: Vec<f32>,
+    /// The same for their copies.
+    copies: Vec<f32>,
+    /// For each class, how many independent frames there would be if every class had as many as it has.
+    groups: Vec<f32>,
     pub(super) limits: Limits,
 }
 
@@ -47,17 +54,23 @@ impl PerClass {
         }
 
         let mut members = by_class(frames, classes);
+        let present = members.iter().filter(|members| !members.is_empty()).count() as f32;
+        let groups = members.iter().map(|members| present * groups(members).max(1.0)).collect();
         members.retain(|members| !members.is_empty());
-        // A mean over classes is as uncertain as one class of this many groups.
-        let groups = (members.len() as f32).powi(2) / members.iter().map(|class| 1.0 / groups(class)).sum::<f32>();
-        let mut this = Self { distances, scores, held_out: Vec::new(), groups, limits };
-        this.held_out = this.balanced_novelties(&members);
+        let mut this = Self { distances, scores, held_out: Vec::new(), copies: Vec::new(), groups, limits };
+        [this.held_out, this.copies] = [false, true].map(|copies| this.balanced_novelties(&members, copies));
         this
+    }
+
+    /// The novelty, scaled so that one threshold serves all classes, though a class of few groups needs a wider margin.
+    pub(super) fn of(&self, evidence: &Evidence, false_alarm_rate: f32) -> f32 {
+        let own = self.groups.get(evidence.class).map(|&groups| self.threshold_with(groups, false_alarm_rate));
+        self.excess(evidence) * own.map_or(1.0, |own| self.threshold(false_alarm_rate) / own.max(f32::MIN_POSITIVE))
     }
 
     /// A frame far from its class is novel. So is one with a weak score, which lies between the classes, and the more
     /// so if it is rather far too.
-    pub(super) fn of(&self, evidence: &Evidence) -> f32 {
+    fn excess(&self, evidence: &Evidence) -> f32 {
         let far = self.distances.get(evidence.class).map_or(f32::MAX, |typical| typical.excess(evidence.to_class));
         let weak = self
             .scores
@@ -67,20 +80,32 @@ impl PerClass {
         softplus(far.max(weak + far / 2.0))
     }
 
+    /// The novelty that at most this share of the held-out images exceed, and not too many of their copies.
+    pub(super) fn quantile(&self, share: f32) -> f32 {
+        let of_copies =
+            (!self.copies.is_empty()).then(|| exceeded_by(&self.copies, (COPIES_RATE * share).min(0.5).max(share)));
+        exceeded_by(&self.held_out, share).max(of_copies.unwrap_or_default())
+    }
+
+    pub(super) fn threshold(&self, false_alarm_rate: f32) -> f32 {
+        self.threshold_with(self.groups.iter().copied().fold(1.0, f32::max), false_alarm_rate)
+    }
+
     /// The held-out quantile. Seven clips cannot show what one in twenty-five does, so the fewer the groups are for
     /// the rate, the further it is pushed out from the median.
-    pub(super) fn threshold(&self, false_alarm_rate: f32) -> f32 {
-        let (quantile, median) = (exceeded_by(&self.held_out, false_alarm_rate), exceeded_by(&self.held_out, 0.5));
-        let places = self.groups + 1.0;
+    fn threshold_with(&self, groups: f32, false_alarm_rate: f32) -> f32 {
+        let (quantile, median) = (self.quantile(false_alarm_rate), self.quantile(0.5));
+        let places = groups + 1.0;
         let shortfall = (GROUPS_BEYOND / (places * false_alarm_rate)).ln().max(0.0);
         quantile + (quantile - median).max(0.0) * shortfall / places.ln().max(1.0)
     }
 
     /// Evenly spaced quantiles of the novelties, with each class's frames sharing the same weight.
-    fn balanced_novelties(&self, members: &[Vec<HeldOutFrame>]) -> Vec<f32> {
+    fn balanced_novelties(&self, members: &[Vec<HeldOutFrame>], copies: bool) -> Vec<f32> {
         let weigh = |class: &Vec<HeldOutFrame>| {
+            let class = Vec::from_iter(class.iter().filter(|frame| frame.is_copy == copies));
             let weight = 1.0 / (class.len() * members.len()) as f64;
-            Vec::from_iter(class.iter().map(|frame| (self.of(&frame.evidence), weight)))
+            Vec::from_iter(class.iter().map(|frame| (self.excess(&frame.evidence), weight)))
         };
         let mut weighted: Vec<(f32, f64)> = members.iter().flat_map(weigh).collect();
         weighted.sort_by(|a, b| a.0.total_cmp(&b.0));

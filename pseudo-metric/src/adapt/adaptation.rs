@@ -119,9 +119,11 @@ impl Adaptation {
                 let reason =
                     self.refit.as_ref().and_then(|refit| refit.kept.as_ref()).or(self.correction.kept.as_ref());
                 let reason = reason.map(|reason| format!(", since {reason}")).unwrap_or_default();
-                format!(
-                    "not adapted{reason}. Add frames of every state, say which one class all the frames show, or label a few"
-                )
+                let advice = match self.labelled {
+                    0 => "Add frames of every state, say which one class all the frames show, or label a few",
+                    _ => "Label frames of a second class",
+                };
+                format!("not adapted{reason}. {advice}")
             }
         }
     }

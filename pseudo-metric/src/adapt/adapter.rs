@@ -237,8 +237,12 @@ impl<'a> Adapter<'a> {
         (adaptation.frames, adaptation.labelled) = (known.len() + others.len(), known.len());
         (adaptation.new_window, adaptation.accuracy_on_known) = (new_window, Some([before, accuracy]));
         adapted = adapted.add_labelled(&Joined(known, &others), &all, &self.progress)?;
-        (adaptation.verdict, adaptation.unseen_classes) =
-            (Verdict::Adapted, adapted.cross_validation().unseen_classes.clone());
+        adaptation.unseen_classes = adapted.cross_validation().unseen_classes.clone();
+        if adapted.cross_validation().drift_is_too_great {
+            adaptation.refit = Some(Decision { kept: Some(Kept::DriftTooGreat), check: None });
+        } else {
+            adaptation.verdict = Verdict::Adapted;
+        }
         Ok((adapted, adaptation))
     }
 

@@ -25,6 +25,8 @@ pub enum Kept {
     SameCamera,
     /// The frames' classes were given, so nothing had to be guessed.
     Labelled,
+    /// The labelled frames show one class, and are so unlike its training images that any state might look like them.
+    DriftTooGreat,
     /// The change does no better on the frames whose classes were given.
     NoGainOnKnown,
     /// The pseudo labels are not to be trusted.
@@ -54,6 +56,9 @@ impl fmt::Display for Kept {
                 "the camera seems unchanged, and without labels a drift of the process cannot be told from a fault",
             ),
             Self::Labelled => formatter.write_str("the frames' classes were given"),
+            Self::DriftTooGreat => {
+                formatter.write_str("the change is too great for one class to carry the model across")
+            }
             Self::NoGainOnKnown => formatter.write_str("it does no better on the labelled frames"),
             Self::Doubt(doubt) => doubt.fmt(formatter),
             Self::NoGain => formatter.write_str("nothing is credibly better on the held-out frames"),

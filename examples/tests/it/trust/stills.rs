@@ -31,12 +31,21 @@ fn a_dirty_lens_gives_unknowns_and_not_wrong_answers() {
 
 #[test]
 #[ignore = "needs the steel defects"]
-fn adapting_that_mends_nothing_fails() {
+fn what_cannot_be_mended_keeps_its_alarm() {
     let camera = Pipeline::new().then(Gamma::new(1.8)).then(Levels::new(0.45, 0.15)).then(Noise::new(0.02));
     let target =
         changed(&Folder::open(data("steel/val")).unwrap(), 4, |frame, seed| camera.apply(frame, seed).unwrap());
     let outcome = Adapter::default().adapt(&STEEL, &target);
     assert!(matches!(outcome, Err(Error::NotAdapted(_))), "{outcome:?}");
+
+    // This camera runs the classes together, so knowing one of them must not make the others pass for it.
+    let validation = Folder::open(data("steel/val")).unwrap();
+    let test = changed(&validation, 20, |frame, seed| camera.apply(frame, 1000 + seed).unwrap());
+    let one_class = Subset::new(&test, 20..40).unwrap();
+    let told = Adapter::default().all_are(&test.classes()[1]).adapt(&STEEL, &one_class);
+    assert!(matches!(told, Err(Error::NotAdapted(_))), "{told:?}");
+    let added = STEEL.add(&test.classes()[1], &one_class, &Progress::default()).unwrap();
+    assert!(shares(&added, &target).wrong <= shares(&STEEL, &target).wrong + 0.03);
 }
 
 #[test]

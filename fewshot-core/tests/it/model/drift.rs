@@ -4,10 +4,10 @@ use fewshot_core::Progress;
 
 use super::*;
 
-/// The class's frame with a glare along the top, which is strong but favours no class much.
+/// The class's frame behind bright and dark bars, which favour no class.
 fn drifted(class: usize, seeds: std::ops::Range<u64>) -> Vec<Image> {
-    let glare = |y: usize| [0.3, -0.15, 0.0, 0.0][y * 4 / SIDE];
-    seeds.map(|seed| paint(|y, x| 0.8 * (level(class, seed, 0.3, y, x) + glare(y)))).collect()
+    let bars = |y: usize| [0.15, -0.15, 0.15, -0.15][y * 4 / SIDE];
+    seeds.map(|seed| paint(|y, x| level(class, seed, 0.3, y, x) + bars(y))).collect()
 }
 
 /// The share of a class's fresh drifted frames that get its name and are known.
@@ -57,4 +57,20 @@ fn frames_that_the_head_misreads_get_their_class_and_change_no_other_answer() {
     let usual = Vec::from_iter((0..30).map(|n| frame(n % 3, 900 + n as u64)));
     assert_eq!(after.classify(&usual).unwrap(), before.classify(&usual).unwrap());
     assert_eq!(unknown_share(&after, &drifted(2, 0..20)), 1.0);
+}
+
+#[test]
+fn a_change_that_runs_the_classes_together_stays_unknown() {
+    let fogged = |class, seeds| {
+        let fog = |frame: &Image| fewshot_core::augment::Levels::new(0.1, 0.4).apply(frame, 0).unwrap();
+        let glare = |frame: Image| {
+            let levels = frame.unit_samples();
+            paint(|y, x| levels[y * SIDE + x] + [0.25, -0.25][y / 8 % 2])
+        };
+        Vec::from_iter(frames(class, seeds).iter().map(fog).map(glare))
+    };
+    let model =
+        fit(&set(&[30, 30, 30])).add("a", &Memory::unlabelled(fogged(0, 100..120)), &Progress::default()).unwrap();
+    assert!(model.cross_validation().drift_is_too_great);
+    assert_eq!(unknown_share(&model, &fogged(1, 0..20)), 1.0);
 }
