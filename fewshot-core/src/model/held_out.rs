@@ -10,6 +10,8 @@ use crate::{Progress, Result};
 
 /// The most images scored in each fold, so that a head that keeps every image does not take quadratic time.
 const MOST_SCORED: usize = 2000;
+/// The most classes, and images of each, that stand in when nothing is held out.
+const MOST_STAND_INS: usize = 100;
 
 /// A held-out image.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,21 +97,25 @@ impl HeldOut {
         Ok(())
     }
 
-    /// What novelty is fitted on. With nothing held out, all that is known is how far apart the classes are: each
-    /// class's first image then stands in, at its distance from the nearest image of another.
+    /// What novelty is fitted on. With nothing held out, all that is known is how far apart the classes are: the
+    /// distances from some classes' first images to the nearest image of another then stand in for every class.
     pub(super) fn into_frames(self, support: &Support) -> Vec<HeldOutFrame> {
         if !self.frames.is_empty() {
             return self.frames;
         }
-        let (labels, rows) = (support.labels(), spread_over_classes(support.row_labels(), 200));
-        let stand_in = |class| {
+        let (labels, classes) = (support.labels(), Vec::from_iter(0..support.classes().len()));
+        let images = spread_over_classes(labels.iter().copied(), MOST_STAND_INS);
+        let apart = |class| {
             let first = labels.iter().position(|&label| label == class).expect("no class is empty");
-            let others: Vec<usize> = rows.iter().copied().filter(|row| labels[row % labels.len()] != class).collect();
-            let apart = distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)[0];
+            let others: Vec<usize> = images.iter().copied().filter(|&image| labels[image] != class).collect();
+            distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)
+        };
+        let distances: Vec<f32> = thin(&classes, MOST_STAND_INS).into_iter().flat_map(apart).collect();
+        let stand_in = |class, apart| {
             let evidence = Evidence { class, score: None, is_doubtful: false, to_class: apart, to_any: apart };
             HeldOutFrame { label: class, group: class, is_copy: false, evidence }
         };
-        (0..support.classes().len()).map(stand_in).collect()
+        classes.iter().flat_map(|&class| distances.iter().map(move |&apart| stand_in(class, apart))).collect()
     }
 }
 
