@@ -82,9 +82,8 @@ impl PerClass {
 
     /// The novelty that at most this share of the held-out images exceed, and not too many of their copies.
     pub(super) fn quantile(&self, share: f32) -> f32 {
-        let of_copies =
-            (!self.copies.is_empty()).then(|| exceeded_by(&self.copies, (COPIES_RATE * share).min(0.5).max(share)));
-        exceeded_by(&self.held_out, share).max(of_copies.unwrap_or_default())
+        let of_copies = (COPIES_RATE * share).min(0.5).max(share);
+        smooth_quantile(&self.held_out, share).max(smooth_quantile(&self.copies, of_copies))
     }
 
     pub(super) fn threshold(&self, false_alarm_rate: f32) -> f32 {
@@ -117,6 +116,15 @@ impl PerClass {
         }
         quantiles
     }
+}
+
+/// The value that about a share of some ascending novelties exceed; 0 if there are none. It is the mean of those
+/// around that place, since in the tail they lie far apart and any one of them is largely luck.
+fn smooth_quantile(ascending: &[f32], share: f32) -> f32 {
+    let reach = share.min(1.0 - share) / 2.0;
+    let [first, last] = [share - reach, share + reach].map(|share| (share * ascending.len() as f32) as usize);
+    let around = Vec::from_iter(ascending.iter().rev().take(last + 1).skip(first));
+    around.iter().copied().sum::<f32>() / around.len().max(1) as f32
 }
 
 /// Each class's median and spread of a measure, drawn towards those of all classes, since a few images say little.
