@@ -29,6 +29,8 @@ const DISTURBED: (usize, usize) = (120, 4);
 
 /// A transform that makes a copy of each image, and the number that sets this copy's random amounts apart.
 type View = (Arc<dyn Transform>, u64);
+/// A view with its name.
+type Flip = (&'static str, View);
 
 pub(super) struct Fit<'a> {
     data: &'a dyn Dataset,
@@ -183,11 +185,11 @@ impl<'a> Fit<'a> {
         features: Array3<f32>,
         outcome: Outcome,
         affordable: usize,
-    ) -> Result<(Vec<(&'static str, View)>, Array3<f32>)> {
+    ) -> Result<(Vec<Flip>, Array3<f32>)> {
         if !self.search.is_possible() || outcome.accuracy >= GOOD_ENOUGH || affordable == 0 {
             return Ok((Vec::new(), features));
         }
-        let flips: [(_, View); 3] = [
+        let flips: [Flip; 3] = [
             ("left to right", (Arc::new(HorizontalFlip::new(1.0)), 0)),
             ("top to bottom", (Arc::new(VerticalFlip::new(1.0)), 0)),
             ("both", (Arc::new(QuarterTurns(2)), 0)),

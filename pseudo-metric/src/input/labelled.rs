@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fewshot_core::{Dataset, Folder, Image, find_class};
 
 use super::table::{Text, unreadable};
-use crate::{Error, Result};
+use crate::{Error, Result, check};
 
 /// Reads labelled images from a folder with a subfolder for each class, or from a text table.
 ///
@@ -37,6 +37,7 @@ pub fn open_labelled(path: impl AsRef<Path>, classes: &[String]) -> Result<Box<d
             Some(_) => return Err(unreadable(path, format!("it gives {file} two classes"))),
         }
     }
+    check::at_least(path.display(), "labelled images", paths.len(), 1)?;
     Ok(Box::new(Listed { images: Folder::unlabelled(paths)?, classes: classes.to_vec(), label_of }))
 }
 

@@ -268,6 +268,7 @@ fn a_table_lists_labelled_images_beside_it() {
     };
     for text in [
         "file,state\na.png,rich\nrun 1/b.png,lean\n",
+        "state,file,note\nrich,a.png,checked\nlean,run 1/b.png,\n",
         "Monday\n\nFile;Class\r\na.png;Rich\r\nrun 1\\b.png;LEAN\r\na.png;rich",
     ] {
         assert_eq!(read(text).unwrap(), [1, 0], "{text}");

@@ -53,13 +53,20 @@ impl Layout {
 }
 
 /// Where the classes are in a table of labels, and the images' names or numbers if it has them.
-pub(super) fn label_columns(first: &Row, second: Option<&Row>) -> (usize, Option<usize>) {
+pub(super) fn label_columns(
+    first: &Row,
+    second: Option<&Row>,
+    is_class: impl Fn(&str) -> bool,
+) -> (usize, Option<usize>) {
     let filled = |column: &usize| {
         [Some(first), second].iter().flatten().any(|row| row.get(*column).is_some_and(|cell| !cell.is_empty()))
     };
     let columns: Vec<usize> = (0..first.len()).filter(filled).collect();
     let headed = columns.iter().rfind(|&&column| is_label_heading(&first[column]));
-    let labels = *headed.or(columns.last()).unwrap_or(&0);
+    // A number may as well be the row's own.
+    let names_a_class = |cell: &String| is_class(cell) && cell.parse::<f64>().is_err();
+    let by_content = columns.iter().rfind(|&&column| second.unwrap_or(first).get(column).is_some_and(names_a_class));
+    let labels = *headed.or(by_content).or(columns.last()).unwrap_or(&0);
     let others = columns.into_iter().filter(|&column| column != labels);
     let is_name = |column: usize| second.unwrap_or(first).get(column).is_some_and(|cell| cell.parse::<f64>().is_err());
     (labels, others.min_by_key(|&column| (!is_id_heading(&first[column]), !is_name(column))))

@@ -92,7 +92,7 @@ impl<'a> Text<'a> {
         check::at_least(path.display(), "rows", rows.len(), 1)?;
         let first = &rows[0].1;
         rows.iter().try_for_each(|(line, row)| check_width(path, *line, row, first.len()))?;
-        let (labels, ids) = label_columns(first, rows.get(1).map(|(_, row)| row));
+        let (labels, ids) = label_columns(first, rows.get(1).map(|(_, row)| row), &is_class);
         let is_alone =
             !is_class(&first[labels]) && rows[1..].iter().all(|(_, row)| row.get(labels) != first.get(labels));
         let has_header = match ids {
