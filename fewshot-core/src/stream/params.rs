@@ -8,6 +8,8 @@ use crate::{Classifier, Error, Result};
 
 const HOLD_FRAMES: usize = 3;
 const VIDEO_HOLD_SECONDS: f64 = 0.4;
+/// The default hold on video for a class that follows a steady state and that no frame has contradicted.
+const CLEAN_HOLD_SECONDS: f64 = 0.25;
 const LOST_SECONDS: f64 = 5.0;
 /// A camera takes a while to connect, and only its second frame tells its pace.
 const VIDEO_START_SECONDS: f64 = 15.0;
@@ -48,7 +50,7 @@ impl StreamParams {
     }
 
     /// The frames, or the time, by which a class must outlast the present state to replace it.
-    /// By default it is 3 frames, and on video also 0.4 s.
+    /// By default it is 3 frames, and on video also 0.4 s, or 0.25 s for a clean change out of a steady state.
     pub fn hold(self, hold: impl Into<Span>) -> Self {
         Self { hold: Some(hold.into()), ..self }
     }
@@ -73,6 +75,7 @@ impl StreamParams {
     pub fn start(self) -> Result<Stream> {
         let seconds = if self.video { VIDEO_HOLD_SECONDS } else { 0.0 };
         let hold = self.hold.unwrap_or(Span { frames: HOLD_FRAMES, seconds });
+        let clean_hold = self.hold.unwrap_or(Span { seconds: seconds.min(CLEAN_HOLD_SECONDS), ..hold });
         let unknown_after = self.unknown_after.unwrap_or(hold.times(2));
         at_least("hold", hold.frames, 1)?;
         at_least("unknown_after", unknown_after.frames, 1)?;
@@ -81,7 +84,7 @@ impl StreamParams {
             return Err(Error::Setting { name: "lost_after", reason: format!("{seconds} is not above 0") });
         }
         Ok(Stream {
-            steady: Steady::new(hold, unknown_after),
+            steady: Steady::new(hold, clean_hold, unknown_after),
             stillness: Stillness::new(self.frozen_after, if hold.seconds > 0.0 { HOLD_FRAMES } else { hold.frames }),
             view: Default::default(),
             pace: Pace::default(),

@@ -49,6 +49,12 @@ impl Recent {
         self.share_within(state, 0..self.frames.len())
     }
 
+    /// How often the class changes. A stray unknown frame is no change.
+    pub(super) fn changes(&self) -> usize {
+        let classes = self.frames.iter().filter_map(|frame| frame.0.class());
+        classes.clone().zip(classes.skip(1)).filter(|(before, after)| before != after).count()
+    }
+
     /// Whether the frames often go from one of two states to the other.
     pub(super) fn swap_often(&self, one: &State, other: &State) -> bool {
         let many = (MANY_SWAPS * self.length.share_of(self.window).clamp(0.5, 1.0)).round() as usize;

@@ -46,6 +46,8 @@ const SETTLED_SHARE: f32 = 0.95;
 /// present, and a third still takes over as quickly as ever.
 pub(super) struct Steady {
     hold: Span,
+    /// The hold while the recent past shows no other change.
+    clean_hold: Span,
     unknown_after: Span,
     state: Option<State>,
     /// The state that the present one flickers with.
@@ -62,9 +64,18 @@ struct Lead {
 }
 
 impl Steady {
-    pub(super) fn new(hold: Span, unknown_after: Span) -> Self {
+    pub(super) fn new(hold: Span, clean_hold: Span, unknown_after: Span) -> Self {
         let recent = Recent::new(hold.times(WINDOW));
-        Self { hold, unknown_after, state: None, partner: None, rivals: HashMap::new(), recent, changed_at: None }
+        Self {
+            hold,
+            clean_hold,
+            unknown_after,
+            state: None,
+            partner: None,
+            rivals: HashMap::new(),
+            recent,
+            changed_at: None,
+        }
     }
 
     pub(super) fn state(&self) -> Option<&State> {
@@ -85,7 +96,11 @@ impl Steady {
             let settled = self.flickers() && self.recent.is_full() && self.recent.share(&seen) >= SETTLED_SHARE;
             return settled.then(|| self.settle(seen, frame, self.recent.first_frame()));
         }
-        let needed = if seen == State::Unknown { self.unknown_after } else { self.hold };
+        let needed = match seen {
+            State::Unknown => self.unknown_after,
+            _ if !self.flickers() && self.recent.changes() <= usize::from(self.state.is_some()) => self.clean_hold,
+            _ => self.hold,
+        };
         let lead = self.rivals.entry(seen.clone()).or_insert(Lead { length: Span::default(), since: frame });
         lead.length = lead.length.plus(step);
         let (wins, since) = (lead.length.reaches(needed), lead.since);

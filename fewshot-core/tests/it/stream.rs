@@ -122,9 +122,10 @@ fn a_hold_in_time_lasts_as_long_at_any_frame_rate() {
         events[1].seconds - 5.0
     };
     for rate in [10.0, 25.0, 100.0] {
-        assert!((0.29..0.45).contains(&delay(rate, None)), "{rate}");
+        assert!((0.19..0.26).contains(&delay(rate, None)), "{rate}");
         assert!((1.89..2.1).contains(&delay(rate, Some(Duration::from_secs(2).into()))), "{rate}");
     }
+    assert_eq!(watch_video(&[[0; 8], [1; 8]].concat(), 25.0, |params| params).len(), 2);
     // A slow camera still needs three frames.
     assert_eq!(delay(1.0, None), 2.0);
     assert_eq!("1.5s".parse::<Span>().unwrap(), Duration::from_millis(1500).into());
