@@ -34,4 +34,20 @@ impl Intake {
         }
         .with_depth(wanted)
     }
+
+    /// A picture whose black and white are the ends of the window, in the raw values and depth of the training frames.
+    ///
+    /// It is for 8-bit images that were made from such frames, as by an image translator. An intake of 8-bit frames, or
+    /// one that is not fitted, leaves the picture as it is.
+    pub fn to_raw(&self, picture: &Image) -> Image {
+        let deep = self.depth().filter(|&depth| depth != Depth::Bits(8));
+        let Some((depth, window)) = deep.zip(self.range()) else { return picture.clone() };
+        let (width, height, (low, high)) = (picture.width(), picture.height(), window.into_inner());
+        let values = picture.unit_samples().into_iter().map(|level| low + level * (high - low));
+        match depth {
+            Depth::Float => picture.sibling(width, height, values.collect()),
+            Depth::Bits(_) => picture.sibling(width, height, values.map(u16::nearest).collect()),
+        }
+        .with_depth(depth)
+    }
 }

@@ -7,10 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
-use fewshot_core::{Classifier, Evaluation, Folder, Model, Progress};
+use fewshot_core::{Classifier, Dataset, Evaluation, Folder, Model, Progress};
 use fewshot_examples::{load_model, note, open_classes, outln, progress_bar, run};
 use pseudo_metric::adapt::{Adaptation, Adapter};
 use pseudo_metric::{Error, open_labelled};
+use serde_json::json;
 
 /// Adapts a model to a new camera from unlabelled frames, and writes one model file that `monitor` uses like any other.
 ///
@@ -25,8 +26,11 @@ struct Arguments {
     #[arg(long, value_name = "DIR")]
     target: PathBuf,
     /// Where to write the adapted model.
-    #[arg(long, value_name = "MODEL")]
-    out: PathBuf,
+    #[arg(long, value_name = "MODEL", required_unless_present = "ask")]
+    out: Option<PathBuf>,
+    /// Write no model, but name this many frames whose classes, given to --known, would help most.
+    #[arg(long, value_name = "N", conflicts_with_all = ["all_are", "report", "truth"])]
+    ask: Option<usize>,
     /// Say that every frame of the target shows this class, such as the healthy state.
     #[arg(long, value_name = "CLASS", conflicts_with_all = ["known", "source", "translator"])]
     all_are: Option<String>,
@@ -68,7 +72,8 @@ fn main() -> ExitCode {
 }
 
 fn adapt(arguments: &Arguments) -> Result<()> {
-    fewshot_examples::keep_apart(arguments.report.as_deref(), &[&arguments.classifier, &arguments.out])?;
+    let out = arguments.out.as_ref().unwrap_or(&arguments.classifier);
+    fewshot_examples::keep_apart(arguments.report.as_deref(), &[&arguments.classifier, out])?;
     let progress = progress_bar();
     let model = load_model(&arguments.classifier)?;
     let target = Folder::unlabelled([&arguments.target])?;
@@ -91,6 +96,11 @@ fn adapt(arguments: &Arguments) -> Result<()> {
     } else {
         ensure!(arguments.gan == gan::Settings::default(), "the GAN's options need `--translator gan`");
     }
+    let (Some(out), None) = (&arguments.out, arguments.ask) else {
+        let rows = adapter.ask(&model, &target, arguments.ask.unwrap_or_default())?;
+        let names = Vec::from_iter(rows.into_iter().map(|row| target.id(row)));
+        return Ok(if arguments.json { outln!("{}", json!({"ask": names})) } else { outln!("{}", names.join("\n")) }?);
+    };
     let (adapted, adaptation) = match adapter.adapt(&model, &target) {
         Err(Error::NotAdapted(adaptation)) => {
             // The account says what was tried. The error that follows repeats its first line.
@@ -99,7 +109,7 @@ fn adapt(arguments: &Arguments) -> Result<()> {
         }
         outcome => outcome?,
     };
-    adapted.save(&arguments.out)?;
+    adapted.save(out)?;
     if let Some(path) = &arguments.report {
         adaptation.report()?.save(path)?;
     }

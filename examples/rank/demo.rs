@@ -61,6 +61,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         }
     }
     let report = args.report.as_deref().unwrap_or(Path::new("rank-report.html"));
-    let output = Output { classes: model.classes(), truth: Some(labels(&scenes)?), report: Some(report) };
-    output.rank(&ranker, "the pixels of synthetic flames, resized to 12 px, antialiased bilinear", json)
+    let output = Output { classes: model.classes(), truth: Some(labels(&scenes)?), report: Some(report), ask: None };
+    let features = "the pixels of synthetic flames, resized to 12 px, antialiased bilinear";
+    output.rank(&ranker, features, Some(features), json)
 }

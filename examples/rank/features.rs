@@ -6,7 +6,7 @@ use fewshot_core::ndarray::Array2;
 use fewshot_core::{Embedder, Folder, Image, Transform, fit_intake};
 use fewshot_examples::{device, outln, progress_bar};
 use fewshot_nn::{Architecture, EncoderEmbedder, Weights};
-use pseudo_metric::{Blobs, Preset, Table};
+use pseudo_metric::{Blobs, Origin, Preset, Table};
 use serde_json::json;
 
 use crate::ranking::PresetName;
@@ -24,8 +24,8 @@ pub struct Args {
     /// With `paper`, take the paper's layer of Inception, which has 12,288 features
     #[arg(long, value_enum, default_value_t)]
     preset: PresetName,
-    /// The raw values that become black and white; give the same for folders that FID is to compare [default: all of
-    /// 8 bits, or fitted to the folder]
+    /// The raw values that become black and white; folders that FID compares need the same [default: all of 8 bits, or
+    /// fitted to the folder]
     #[arg(long, num_args = 2, value_names = ["LOW", "HIGH"], allow_negative_numbers = true)]
     window: Option<Vec<f32>>,
     /// Save the count and sizes of each image's blobs instead, for `rank tables --extra`
@@ -59,8 +59,12 @@ impl NetworkArgs {
         let network = EncoderEmbedder::pretrained(self.encoder, layer, &weights, &device()?, &progress_bar())?;
         let (side, filter) =
             (self.encoder.input_size(), if self.encoder == Architecture::Vgg16 { "bilinear" } else { "bicubic" });
-        let description =
-            format!("{}, layer {layer}; whole frame resized to {side} px, antialiased {filter}", self.encoder);
+        let published = self.encoder.published_weights().unwrap_or_default();
+        let weights = self.weights.as_ref().map_or(published.into(), |path| path.display().to_string());
+        let description = format!(
+            "{} with the weights {weights}, layer {layer}; whole frame resized to {side} px, antialiased {filter}",
+            self.encoder
+        );
         Ok(Extractor { intake, network, description })
     }
 }
@@ -80,18 +84,27 @@ impl Embedder for Extractor {
 
 pub fn run(args: Args, json: bool) -> Result<()> {
     let (images, progress) = (Folder::unlabelled([&args.images])?, progress_bar());
-    let (values, description) = if args.blobs {
-        (Blobs::fit(&images)?.columns(&images, &progress)?, "blob count, mean area and total area".into())
+    let (values, origin) = if args.blobs {
+        let network = "blob count, mean area and total area".into();
+        (Blobs::fit(&images)?.columns(&images, &progress)?, Origin { network, window: None })
     } else {
         let intake = args.window.iter().fold(Intake::default(), |intake, ends| intake.window(ends[0]..=ends[1]));
         let extractor = args.network.load(args.preset.into(), fit_intake(&intake, &images)?)?;
-        (fewshot_core::embed_all(&extractor, &images, &progress)?, extractor.description)
+        let window =
+            extractor.intake.range().filter(|range| *range != (0.0..=255.0)).map(|range| range.into_inner().into());
+        (fewshot_core::embed_all(&extractor, &images, &progress)?, Origin { network: extractor.description, window })
     };
     let (rows, columns) = values.dim();
     Table::of_folder(&args.images, &images, values).save(&args.out)?;
+    origin.save_beside(&args.out)?;
+    let Origin { network: description, window } = origin;
     if json {
-        Ok(outln!("{}", json!({"out": args.out, "images": rows, "dimensions": columns, "features": description}))?)
+        Ok(outln!(
+            "{}",
+            json!({"out": args.out, "images": rows, "dimensions": columns, "features": description, "window": window})
+        )?)
     } else {
-        Ok(outln!("Saved {rows} × {columns} features to {} ({description})", args.out.display())?)
+        let window = window.map(|[low, high]| format!("; window {low} to {high}")).unwrap_or_default();
+        Ok(outln!("Saved {rows} × {columns} features to {} ({description}{window})", args.out.display())?)
     }
 }

@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use fewshot_core::augment::Intake;
+use fewshot_core::augment::{Depth, Intake};
 use fewshot_core::ndarray::Array2;
 use fewshot_core::{Embedder, Folder, Model, embed_all, fit_intake};
-use fewshot_examples::{load_model, progress_bar};
+use fewshot_examples::{load_model, note, progress_bar};
 use pseudo_metric::{Blobs, Folders, Preset};
 
 use crate::features::{Extractor, NetworkArgs};
@@ -24,6 +24,10 @@ pub struct Args {
     /// The source camera's images, for FID, KID and MMD. Every translated image then goes through the network too
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
+    /// For a classifier of deeper frames, the raw values that black and white stand for in 8-bit translations [default:
+    /// the classifier's window]
+    #[arg(long, num_args = 2, value_names = ["LOW", "HIGH"], allow_negative_numbers = true)]
+    window: Option<Vec<f32>>,
     /// Cluster by the count and sizes of each target image's blobs too
     #[arg(long)]
     blobs: bool,
@@ -36,7 +40,15 @@ pub struct Args {
 pub fn run(args: Args, json: bool) -> Result<()> {
     fewshot_examples::keep_apart(args.options.report.as_deref(), &[&args.classifier])?;
     let (model, progress) = (load_model(&args.classifier)?, progress_bar());
-    let folders = Folders::open(&args.target, &args.translated, &model)?;
+    let intake = args.window.iter().fold(model.intake().clone(), |intake, ends| intake.window(ends[0]..=ends[1]));
+    if let Some(window) = intake.range().filter(|_| intake.depth() != Some(Depth::Bits(8))) {
+        note(format!(
+            "Black and white in 8-bit images are taken for {} and {}: see --window.",
+            window.start(),
+            window.end()
+        ));
+    }
+    let folders = Folders::open(&args.target, &args.translated, &model)?.intake(intake);
     let (images, output) = (folders.images(), args.options.output(folders.target())?);
     let source = args.source.as_deref().map(|path| source(path, &args.network, &model)).transpose()?;
     let blobs = args.blobs.then(|| Blobs::fit(images)?.columns(images, &progress)).transpose()?;
@@ -45,9 +57,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let extractor = args.network.load(args.options.preset.into(), fit_intake(&Intake::default(), images)?)?;
     let mut ranker = params.fit(embed_all(&extractor, images, &progress)?.view())?;
     folders.add_to(&mut ranker, source.as_ref().map(|(extractor, _)| extractor as &dyn Embedder))?;
-    let rivals = source.map(|(rivals, _)| rivals.description).filter(|rivals| *rivals != extractor.description);
-    let rivals = rivals.map(|rivals| format!(". For FID, KID and MMD: {rivals}")).unwrap_or_default();
-    output.rank(&ranker, &(extractor.description + &rivals), json)
+    output.rank(&ranker, &extractor.description, source.as_ref().map(|(rivals, _)| &*rivals.description), json)
 }
 
 /// The extractor for the rivals, which see images through the classifier's window, and the source's features.

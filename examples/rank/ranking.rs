@@ -39,9 +39,12 @@ pub struct Options {
     /// Every target image's true class, as a table or a folder of classes. It judges the metrics, and changes no score
     #[arg(long, value_name = "PATH")]
     truth: Option<PathBuf>,
-    /// The true classes of a few target images, likewise, to steer the pseudo labels
+    /// The true classes of a few target images, likewise. They decide the pick, and give its accuracy
     #[arg(long, value_name = "PATH")]
     known: Option<PathBuf>,
+    /// Name this many target images whose classes, given to --known, would decide most
+    #[arg(long, value_name = "N")]
+    ask: Option<usize>,
     /// A table of further measurements of each target image, such as sensor readings
     #[arg(long, value_name = "FILE")]
     extra: Option<PathBuf>,
@@ -94,7 +97,12 @@ impl Options {
     /// Reads the true labels now, so that a fault in them is found before the long work.
     pub fn output<'a>(&'a self, target: &'a Target) -> Result<Output<'a>> {
         let truth = self.truth.as_ref().map(|path| target.read_labels(path)).transpose()?;
-        Ok(Output { classes: target.classes(), truth, report: self.report.as_deref() })
+        Ok(Output {
+            classes: target.classes(),
+            truth,
+            report: self.report.as_deref(),
+            ask: self.ask.map(|count| (count, target)),
+        })
     }
 }
 
@@ -102,12 +110,20 @@ pub struct Output<'a> {
     pub classes: &'a [String],
     pub truth: Option<Vec<usize>>,
     pub report: Option<&'a Path>,
+    /// How many images to name for labelling, and what names them.
+    pub ask: Option<(usize, &'a Target)>,
 }
 
 impl Output<'_> {
-    /// Ranks, writes the report and prints the result. `features` says what made the features.
-    pub fn rank(&self, ranker: &Ranker, features: &str, json: bool) -> Result<()> {
+    /// Ranks, writes the report and prints the result. `features` says what made the features for the pseudo labels, and
+    /// `rivals` those for FID, KID and MMD.
+    pub fn rank(&self, ranker: &Ranker, features: &str, rivals: Option<&str>, json: bool) -> Result<()> {
         let ranking = ranker.rank()?;
+        let features = &(features.to_owned() + &ranking.caveat(rivals).map(|it| format!(". {it}")).unwrap_or_default());
+        let names = |(count, target): (usize, &Target)| {
+            anyhow::Ok(Vec::from_iter(ranker.ask(count)?.into_iter().map(|row| target.name(row))))
+        };
+        let ask = self.ask.map(names).transpose()?;
         let study = self.truth.as_ref().map(|truth| Study::new(ranker, &ranking, truth)).transpose()?;
         if let Some(path) = self.report {
             let page = Page::new("Translators ranked without labels").text(&format!("Features: {features}."));
@@ -118,12 +134,16 @@ impl Output<'_> {
             let mut result = json!(ranking);
             result["summary"] = ranking.summary().into();
             result["classes"] = self.classes.into();
-            result["features"] = features.into();
+            result["features"] = json!(features);
             result["confusion"] = ranking.confusion.counts().outer_iter().map(|row| row.to_vec()).collect();
             result["study"] = json!(study);
+            result["ask"] = json!(ask);
             return Ok(outln!("{result}")?);
         }
         outln!("Features: {features}\n\n{ranking}")?;
+        if let Some(names) = ask {
+            outln!("\nLabel these images, and give their classes to --known:\n{}", names.join("\n"))?;
+        }
         Ok(study.map_or(Ok(()), |study| outln!("\nAgainst true balanced accuracy:\n{}", study.balanced_accuracy))?)
     }
 }

@@ -1,18 +1,24 @@
 //! How well each preset picks, on ranking cases with true labels and on harder ones derived from them.
 //!
-//! `cargo bench -p pseudo-metric --bench cases -- [--each] FOLDER…`, where a folder holds `PAIR/features.npy`,
-//! `PAIR/truth.npy` and `PAIR/CASE/CANDIDATE.npy`. Regret is the best true balanced accuracy minus the first's.
+//! `cargo bench -p pseudo-metric --bench cases -- [--each] [--variants] FOLDER…`, where a folder holds
+//! `PAIR/features.npy`, `PAIR/truth.npy` and `PAIR/CASE/CANDIDATE.npy`. Regret is the best true balanced accuracy minus
+//! the pick's.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use fewshot_core::list_folder;
 use pseudo_metric::ndarray::{Array2, Axis};
-use pseudo_metric::{Candidate, Preset, Ranker, Result, Study, Tables, Verdict};
+use pseudo_metric::{Candidate, Preset, PseudoLabels, Ranker, RankerParams, Result, Study, Tables, Verdict};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
+
+const LABELS: usize = 20;
+const SEEDS: u64 = 5;
+
+type Figures = BTreeMap<&'static str, f64>;
 
 #[derive(Clone)]
 struct Case {
@@ -64,7 +70,6 @@ impl Case {
             probabilities.dot(&moves)
         });
         let mut variants = vec![
-            ("as given", self.clone()),
             ("one class 20 times the others", self.thinned(|class| if class == common { usize::MAX } else { few })),
             (
                 "one class a twentieth of the others",
@@ -84,24 +89,53 @@ impl Case {
         variants
     }
 
-    fn figures(&self, preset: Preset) -> Result<BTreeMap<&'static str, f64>> {
-        let mut ranker = Ranker::params().preset(preset).fit(self.features.view())?;
+    fn ranker(&self, params: RankerParams) -> Result<Ranker> {
+        let mut ranker = params.fit(self.features.view())?;
         self.candidates.iter().try_for_each(|(name, it)| ranker.add(Candidate::new(name, it.clone())?))?;
+        Ok(ranker)
+    }
+
+    fn without_labels(&self, preset: Preset) -> Result<Figures> {
+        let ranker = self.ranker(Ranker::params().preset(preset))?;
         let ranking = ranker.rank()?;
         let study = Study::new(&ranker, &ranking, &self.truth)?.balanced_accuracy;
-        let (outcome, first) = (&study.metrics[0], &ranking.ranking[0]);
-        let best_is_tied = ranking
-            .ranking
-            .iter()
-            .any(|it| it.ties_with_best && study.truth[&it.name] >= outcome.true_score + outcome.regret);
+        let (first, picked) = (&study.metrics[0], study.truth[&ranking.pick]);
         Ok(BTreeMap::from([
-            ("regret", outcome.regret),
-            ("spearman", outcome.correlation.spearman),
-            ("score_error", (first.score - outcome.true_score).abs()),
-            ("interval_holds_truth", (first.interval[0]..=first.interval[1]).contains(&outcome.true_score).into()),
-            ("best_among_ties", best_is_tied.into()),
+            ("regret", first.true_score + first.regret - picked),
+            ("regret_of_the_first", first.regret),
+            ("spearman", first.correlation.spearman),
+            ("over_0.05_below_untranslated", (picked < study.truth[Candidate::UNTRANSLATED] - 0.05).into()),
             ("cannot_tell", matches!(ranking.verdict, Verdict::CannotTell(_)).into()),
         ]))
+    }
+
+    /// With the labels of the images that the ranker asks for, or of random ones.
+    fn with_labels(&self, seed: u64, asks: bool) -> Result<Figures> {
+        let (params, mut rng) = (Ranker::params().seed(seed), ChaCha8Rng::seed_from_u64(seed));
+        let mut draw = || rand::seq::index::sample(&mut rng, self.truth.len(), LABELS.min(self.truth.len())).into_vec();
+        let rows = if asks { self.ranker(params.clone())?.ask(LABELS)? } else { draw() };
+        let ranker = self.ranker(params.known_labels(rows.iter().map(|&row| (row, self.truth[row]))))?;
+        let ranking = ranker.rank()?;
+        let truth = Study::new(&ranker, &ranking, &self.truth)?.balanced_accuracy.truth;
+        let best = truth.values().copied().fold(0.0, f64::max);
+        let [low, high] = ranking.accuracy.expect("there are known labels").interval;
+        let alone = (0..20).map(|_| Ok(best - truth[&self.pick_by_labels_alone(&draw())?])).sum::<Result<f64>>()?;
+        Ok(BTreeMap::from([
+            ("regret", best - truth[&ranking.pick]),
+            ("regret_of_random_labels_alone", alone / 20.0),
+            ("interval_holds_truth", (low..=high).contains(&truth[&ranking.pick]).into()),
+            ("interval_width", high - low),
+        ]))
+    }
+
+    fn pick_by_labels_alone(&self, rows: &[usize]) -> Result<String> {
+        let labels =
+            PseudoLabels::new(rows.iter().map(|&row| self.truth[row]).collect(), self.candidates[0].1.ncols())?;
+        let mut ranker = Ranker::params().with_labels(labels)?;
+        self.candidates
+            .iter()
+            .try_for_each(|(name, it)| ranker.add(Candidate::new(name, it.select(Axis(0), rows))?))?;
+        Ok(ranker.rank()?.pick)
     }
 }
 
@@ -111,31 +145,36 @@ fn subfolders(folder: &Path) -> Result<impl Iterator<Item = std::path::PathBuf> 
 
 fn main() -> Result<()> {
     let (flags, folders): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|argument| argument.starts_with("--"));
+    let has = |flag: &str| flags.iter().any(|given| given == flag);
     for folder in folders {
-        let mut results: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut results: BTreeMap<_, Vec<Figures>> = BTreeMap::new();
         for pair in subfolders(folder.as_ref())? {
-            for case in subfolders(&pair)? {
-                for (variant, derived) in Case::read(&pair, &case)?.variants() {
-                    for (name, preset) in [("default", Preset::Guided), ("paper", Preset::Paper)] {
-                        let figures = derived.figures(preset)?;
-                        if flags.iter().any(|flag| flag == "--each") {
-                            println!(
-                                "{}",
-                                json!({"case": case, "variant": variant, "preset": name, "figures": figures})
-                            );
-                        }
-                        results.entry((variant, name)).or_default().push(figures);
+            for path in subfolders(&pair)? {
+                let mut record = |variant: &'static str, method: &'static str, figures: Figures| {
+                    if has("--each") {
+                        println!("{}", json!({"case": path, "variant": variant, "method": method, "figures": figures}));
                     }
+                    results.entry((variant, method)).or_default().push(figures);
+                };
+                let case = Case::read(&pair, &path)?;
+                for seed in 0..SEEDS {
+                    record("as given", "asked labels", case.with_labels(seed, true)?);
+                    record("as given", "random labels", case.with_labels(seed, false)?);
+                }
+                let variants = if has("--variants") { case.variants() } else { Vec::new() };
+                for (variant, case) in [("as given", case)].into_iter().chain(variants) {
+                    record(variant, "default", case.without_labels(Preset::Guided)?);
+                    record(variant, "paper", case.without_labels(Preset::Paper)?);
                 }
             }
         }
-        for ((variant, preset), cases) in results {
-            let mean =
-                |name| (cases.iter().map(|case| case[name]).sum::<f64>() / cases.len() as f64 * 1e4).round() / 1e4;
-            let means: BTreeMap<_, _> = cases[0].keys().map(|&name| (name, mean(name))).collect();
+        for ((variant, method), runs) in results {
+            let mean = |name| (runs.iter().map(|run| run[name]).sum::<f64>() / runs.len() as f64 * 1e4).round() / 1e4;
+            let means: BTreeMap<_, _> = runs[0].keys().map(|&name| (name, mean(name))).collect();
+            let runs = runs.len();
             println!(
                 "{}",
-                json!({"folder": folder, "variant": variant, "preset": preset, "cases": cases.len(), "mean": means})
+                json!({"folder": folder, "variant": variant, "method": method, "runs": runs, "mean": means})
             );
         }
     }

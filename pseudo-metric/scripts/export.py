@@ -8,12 +8,14 @@ Usage: python export.py --models models.py --target DIR --out DIR [--size PX] [-
     def classifier(): ...              # function or module: images in 0-1 -> logits or probabilities (1+ columns)
     def translator(checkpoint): ...    # likewise: images in 0-1 -> translated images in 0-1
 
+`fixed_point_gan.py`, beside this script, has the translator for Fixed-Point GAN and StarGAN.
 For each checkpoint, and for no translation, this writes OUT/predictions/NAME.csv and the images OUT/translated/NAME/.
 """
 
 import argparse
 import csv
 import runpy
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -50,7 +52,15 @@ def probabilities(logits: torch.Tensor) -> torch.Tensor:
 
 
 def evaluating(network: Network) -> Network:
-    return network.eval() if isinstance(network, torch.nn.Module) else network
+    """A module in evaluation mode, except that instance norms use each image's own statistics.
+
+    StarGAN and Fixed-Point GAN store running statistics but never use them, and give other images if they do.
+    """
+    if isinstance(network, torch.nn.Module):
+        for layer in network.eval().modules():
+            if isinstance(layer, torch.nn.InstanceNorm2d):
+                layer.track_running_stats, layer.running_mean, layer.running_var = False, None, None
+    return network
 
 
 @torch.inference_mode()
@@ -89,6 +99,7 @@ def main() -> None:
     args = parser.parse_args()
     if len({"untranslated", *(path.stem for path in args.checkpoints)}) <= len(args.checkpoints):
         parser.error("each checkpoint needs a file name of its own")
+    sys.path.insert(0, str(args.models.resolve().parent))  # as if it were run, so it finds the modules beside it
     models = runpy.run_path(str(args.models))
     classify = evaluating(models["classifier"]())
     export("untranslated", torch.nn.Identity(), classify, models["CLASSES"], args)

@@ -44,6 +44,16 @@ pub enum Error {
     /// A name does not lead to exactly one image.
     #[error("{what}: `{first}` and `{second}` could both be `{image}`; rename or remove one")]
     AmbiguousImage { what: String, image: String, first: String, second: String },
+    /// A translator's output holds both cameras' images, and not clearly the target's translations.
+    #[error("{what}: {reason}")]
+    Direction { what: String, reason: String },
+    /// Numbered class folders could stand for the columns of the predictions in either of two orders.
+    #[error(
+        "{}: the predictions do not name their columns, which may be in the order 0, 1, 2… or in torchvision's order \
+         0, 1, 10, 11…; name the classes in the order of the columns",
+        path.display()
+    )]
+    ClassOrder { path: PathBuf },
     /// A label or a column names no class.
     #[error("{what}: `{class}` is not one of the classes {classes:?}")]
     UnknownClass { what: String, class: String, classes: Vec<String> },

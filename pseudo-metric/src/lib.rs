@@ -29,12 +29,14 @@
 //! |---|---|
 //! | Read candidates from `.npy` and CSV files, or from folders of translated images | [`Tables`], [`Folders`] |
 //! | Use the paper's method, a few labels or sensor readings | [`RankerParams`] |
+//! | Choose a few images to label, and learn the pick's accuracy | [`Ranker::ask`], [`Accuracy`] |
 //! | Know how far to trust the order | [`Ranking`], [`Verdict`], [`Doubt`] |
 //! | Compute FID, KID and the other rivals | [`metric`] |
 //! | Judge the metrics by true labels, and write a report | [`Study`], [`Ranking::add_to`] |
 //! | Cluster or score in your own way | [`Clusterer`], [`Metric`] |
 //! | Search for a translation, and get an adapted model | [`adapt`] |
 
+mod accuracy;
 pub mod adapt;
 mod blobs;
 mod candidate;
@@ -52,12 +54,14 @@ mod ranking;
 mod report;
 mod stats;
 mod study;
+mod through;
 
+pub use accuracy::Accuracy;
 pub use blobs::Blobs;
 pub use candidate::Candidate;
 pub use correlation::Correlation;
 pub use error::{Error, Result};
-pub use input::{Folders, Table, Tables, Target, open_labelled};
+pub use input::{Folders, Origin, Table, Tables, Target, open_labelled};
 pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};
 pub use metric::{Direction, Evidence, Metric};
 pub use ndarray;

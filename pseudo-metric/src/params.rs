@@ -21,7 +21,7 @@ pub enum Preset {
 
 /// How many clusters are looked for without the candidates' help.
 ///
-/// These are the paper preset's pseudo labels. The default preset has them as a second opinion, and finds for itself
+/// These are the paper preset's pseudo labels. The default preset has them as a witness, and finds for itself
 /// which classes are present.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Clusters {
@@ -81,7 +81,8 @@ impl RankerParams {
         Self { clusters, ..self }
     }
 
-    /// The true classes of a few target images, as (row, class). They steer the clusters and name them.
+    /// The true classes of a few target images, as (row, class). They amend the pseudo labels, and give each
+    /// candidate an [`Accuracy`](crate::Accuracy). Choose the images by [`Ranker::ask`] or at random.
     pub fn known_labels(self, known_labels: impl IntoIterator<Item = (usize, usize)>) -> Self {
         Self { known_labels: known_labels.into_iter().collect(), ..self }
     }

@@ -97,6 +97,16 @@ impl Ranker {
         Ok(())
     }
 
+    /// The rows of at most `count` images whose true classes would say most about the candidates so far, the most
+    /// telling first. Give those classes to [`RankerParams::known_labels`] and rank again.
+    ///
+    /// It is an error if there are no candidates, or if the ranker was given its labels and so has no features.
+    pub fn ask(&self, count: usize) -> Result<Vec<usize>> {
+        let no_features = || check::bad_setting("ask", "this ranker was made from labels, not from features");
+        let (labeller, labels) = (self.labeller.as_ref().ok_or_else(no_features)?, self.pseudo_labels()?);
+        labeller.ask(&self.candidates().collect::<Vec<_>>(), &labels, count)
+    }
+
     /// Ranks the candidates so far.
     pub fn rank(&self) -> Result<Ranking> {
         let labels = self.pseudo_labels()?;

@@ -13,7 +13,7 @@ impl Ranking {
         let pick = self.get(&self.pick).unwrap_or(&self.ranking[0]);
         let page = page.heading("Ranking").figures([
             ("Pick", self.pick.clone()),
-            (&format!("Its {}", self.metric), figure(pick.score)),
+            (&format!("Its {}", self.score_heading()), figure(pick.score)),
             ("Candidates", self.ranking.len().to_string()),
             ("Target images", self.labels.labels().len().to_string()),
         ]);
@@ -22,20 +22,25 @@ impl Ranking {
             _ => page.text(&self.summary()),
         };
         let row = |ranked: &Ranked| {
-            let interval = format!("{} to {}", figure(ranked.interval[0]), figure(ranked.interval[1]));
-            [ranked.name.clone(), figure(ranked.score), interval, if ranked.ties_with_best { "yes" } else { "" }.into()]
+            let [low, high] = ranked.accuracy.map_or(ranked.interval, |accuracy| accuracy.interval).map(figure);
+            let tie = if ranked.ties_with_best { "yes" } else { "" };
+            [ranked.name.clone(), figure(ranked.score), format!("{low} to {high}"), tie.into()]
         };
+        let interval =
+            if self.accuracy.is_some() { "95% interval of the accuracy" } else { "95% interval of the score" };
         let page = page
             .chart(&self.interval_chart())
             .confusion("The pick's answers against the pseudo labels", &classes, &self.confusion)
-            .text("Pseudo labels stand in for the true classes here. Intervals do not allow for errors in them.")
-            .table(["Candidate", &self.metric, "95% interval", "Ties with the best"], self.ranking.iter().map(row));
+            .text(
+                "Pseudo labels stand in for the true classes here. A score's interval does not allow for their errors.",
+            )
+            .table(["Candidate", &self.score_heading(), interval, "Ties with the best"], self.ranking.iter().map(row));
         self.add_other_metrics(page)
     }
 
     fn interval_chart(&self) -> Chart {
         let places = || self.ranking.iter().zip((1..).map(f64::from));
-        let chart = Chart::new("Scores and their 95% intervals", "Rank", &self.metric);
+        let chart = Chart::new("Scores and their 95% intervals", "Rank", &self.score_heading());
         let chart =
             places().fold(chart, |chart, (ranked, x)| chart.series(Mark::Line, "", ranked.interval.map(|y| (x, y))));
         let points = |tied| {
@@ -57,6 +62,7 @@ impl Ranking {
                 .collect()
         };
         page.subheading("Every metric")
+            .text("Accuracy, AUC, precision, recall and F1 are against the pseudo labels here, not the true classes.")
             .table(["Candidate".into()].into_iter().chain(headings), self.ranking.iter().map(row))
     }
 }

@@ -10,6 +10,13 @@ pub(crate) fn argmax(values: impl IntoIterator<Item = f64>) -> usize {
     values.into_iter().enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(0, |b| b.0)
 }
 
+/// The positions of the values, from the largest down. Equal values keep their order.
+pub(crate) fn best_first(values: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
+    order
+}
+
 pub(crate) fn row_argmax(values: ArrayView2<f64>) -> Vec<usize> {
     values.rows().into_iter().map(|row| argmax(row.iter().copied())).collect()
 }

@@ -18,7 +18,8 @@ fn the_demo_beats_no_translation_and_writes_its_report() {
     let result = rank(folder.path(), "").unwrap();
     let truth = |name: &str| result["study"]["balanced_accuracy"]["truth"][name].as_f64().unwrap();
     assert!(truth(result["pick"].as_str().unwrap()) > truth("untranslated") + 0.2);
-    assert!(fs::read_to_string(folder.path().join("rank-report.html")).unwrap().contains("mmd-gaussian"));
+    let report = fs::read_to_string(folder.path().join("rank-report.html")).unwrap();
+    assert!(report.contains("mmd-gaussian") && report.contains("do not compare with published values"));
 }
 
 #[test]
@@ -44,4 +45,28 @@ fn tables_are_ranked_best_first_and_logits_must_be_declared() {
             json!(["late", 0.9, "early", 0.7])
         );
     }
+}
+
+#[test]
+fn asked_images_are_named_as_known_labels_take_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
+    let table = |cell: &dyn Fn(usize) -> f32| (0..100).map(|n| format!("f{n}.png,{:?}\n", cell(n))).collect();
+    fs::create_dir(folder.path().join("p")).unwrap();
+    write("features.csv", table(&|n| (n % 2 * 9) as f32 + (n as f32).sin()));
+    for (name, wrong) in [("early", 30), ("late", 10)] {
+        write(&format!("p/{name}.csv"), table(&|n| if (n % 2 == 1) != (n < wrong) { 0.9 } else { 0.1 }));
+    }
+    let command = "tables --features features.csv --predictions p";
+    let asked = rank(folder.path(), &format!("{command} --ask 20")).unwrap();
+    let names: Vec<String> = serde_json::from_value(asked["ask"].clone()).unwrap();
+    let class = |name: &str| name[1..name.len() - 4].parse::<usize>().unwrap() % 2;
+    write("known.csv", names.iter().map(|name| format!("{name},{}\n", class(name))).collect());
+
+    let result = rank(folder.path(), &format!("{command} --known known.csv")).unwrap();
+    let [low, high] = [0, 1].map(|end| result["accuracy"]["interval"][end].as_f64().unwrap());
+    assert!(
+        asked["accuracy"].is_null() && result["accuracy"]["labels"] == 20 && (low..=high).contains(&0.9),
+        "{result}"
+    );
 }

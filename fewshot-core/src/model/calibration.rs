@@ -21,7 +21,7 @@ const SUSPECT_ODDS: f32 = 10.0;
 pub struct CrossValidation {
     /// The mean recall over the classes that could be held out. None when each class has one image, when a
     /// network was trained on the images and there is no validation set, and when there are
-    /// [`unseen_classes`](Self::unseen_classes).
+    /// [`unseen_classes`](Self::unseen_classes) or [`guesses`](Self::guesses).
     pub balanced_accuracy: Option<f32>,
     /// Its 95% Wilson interval, counting each group once.
     pub interval: Option<(f32, f32)>,
@@ -40,6 +40,9 @@ pub struct CrossValidation {
     /// Whether those conditions are so unlike the old ones that their frames stay unknown, but for the added ones.
     #[serde(default)]
     pub drift_is_too_great: bool,
+    /// The number of images whose classes were guessed.
+    #[serde(default)]
+    pub guesses: usize,
     /// The images that look mislabelled, most suspect first.
     pub suspects: Vec<Suspect>,
 }
@@ -66,7 +69,14 @@ impl CrossValidation {
         let too_great = "The change is too great for one class to carry the model across, so such frames stay unknown: \
                          add a second class under these conditions, or adapt.";
         let named = named.map(|(classes, warning)| format!("{warning}: {}.", classes.join(", ")));
-        named.chain(self.drift_is_too_great.then(|| too_great.into())).collect()
+        let guessed = format!(
+            "The classes of {} images were guessed, so there is no estimate of accuracy: evaluate on labelled frames.",
+            self.guesses
+        );
+        named
+            .chain(self.drift_is_too_great.then(|| too_great.into()))
+            .chain((self.guesses > 0).then_some(guessed))
+            .collect()
     }
 }
 
@@ -120,8 +130,9 @@ impl Calibration {
         let unseen = conditions.unseen(conditions.latest());
         let untested = Vec::from_iter((0..classes.len()).filter(|&class| counts[class] == 0 && !scored.is_empty()));
         let names = |labels: &[usize]| labels.iter().map(|&class| classes[class].clone()).collect();
-        let balanced_accuracy =
-            (!scored.is_empty() && unseen.is_empty()).then(|| mean(&|class| hits[class] as f32 / counts[class] as f32));
+        let guesses = gallery.examples().iter().filter(|example| example.is_guess).count();
+        let balanced_accuracy = (!scored.is_empty() && unseen.is_empty() && guesses == 0)
+            .then(|| mean(&|class| hits[class] as f32 / counts[class] as f32));
         // A mean of recalls is as uncertain as one recall over this many trials.
         let trials = scored.len() as f32 / mean(&|class| 1.0 / groups[class].len() as f32);
         let cross_validation = CrossValidation {
@@ -133,6 +144,7 @@ impl Calibration {
             untested_classes: names(&untested),
             unseen_classes: names(&unseen),
             drift_is_too_great: judge.has_collapsed(conditions.latest()),
+            guesses,
             suspects,
         };
         Self { scale, cross_validation }

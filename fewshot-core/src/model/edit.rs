@@ -24,16 +24,30 @@ impl Model {
         }
         let (classes, examples, label) = self.with_class(class)?;
         let labelled: Vec<_> = (0..images.len()).map(|index| (index, label)).collect();
-        self.extend(classes, examples, images, &labelled, progress)
+        self.extend(classes, examples, images, &labelled, labelled.len(), progress)
     }
 
     /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes.
     pub fn add_labelled(&self, images: &dyn Dataset, labelled: &[(usize, usize)], progress: &Progress) -> Result<Self> {
+        self.add_guesses(images, labelled, &[], progress)
+    }
+
+    /// As [`add_labelled`](Self::add_labelled), with further pairs whose classes are guesses, such as pseudo labels.
+    ///
+    /// A model that holds guesses gives no estimate of its accuracy, since it would only measure agreement with them.
+    pub fn add_guesses(
+        &self,
+        images: &dyn Dataset,
+        known: &[(usize, usize)],
+        guesses: &[(usize, usize)],
+        progress: &Progress,
+    ) -> Result<Self> {
+        let labelled = &[known, guesses].concat();
         if let Some(pair) = labelled.iter().find(|pair| pair.0 >= images.len() || pair.1 >= self.classes().len()) {
             let reason = format!("{pair:?} is outside {} images and {} classes", images.len(), self.classes().len());
             return Err(Error::Setting { name: "index and label", reason });
         }
-        self.extend(self.classes().to_vec(), self.examples().to_vec(), images, labelled, progress)
+        self.extend(self.classes().to_vec(), self.examples().to_vec(), images, labelled, known.len(), progress)
     }
 
     /// The model without a class and its images. At least two classes must remain.
@@ -53,7 +67,8 @@ impl Model {
     /// The model with one image in another class, which may be new. See [`remove_image`](Self::remove_image).
     pub fn move_image(&self, id: &str, class: &str) -> Result<Self> {
         let (classes, mut examples, label) = self.with_class(class)?;
-        examples[self.position_of(id)?].label = label;
+        let moved = &mut examples[self.position_of(id)?];
+        (moved.label, moved.is_guess) = (label, false);
         self.keep(classes, examples, |_, _| true)
     }
 
@@ -109,15 +124,18 @@ impl Model {
         self.rebuild(Gallery::new(classes, examples), support::select(self.support.all(), &kept), &Progress::default())
     }
 
+    /// Adds the `labelled` images. The classes of all but the first `known` are guesses.
     fn extend(
         &self,
         classes: Vec<String>,
         mut examples: Vec<Example>,
         images: &dyn Dataset,
         labelled: &[(usize, usize)],
+        known: usize,
         progress: &Progress,
     ) -> Result<Self> {
-        let read = read_examples(images, labelled, self.intake(), |image| self.prepare(image), progress)?;
+        let mut read = read_examples(images, labelled, self.intake(), |image| self.prepare(image), progress)?;
+        read[known..].iter_mut().for_each(|example| example.is_guess = true);
         if let Some(clipped) = read.iter().find(|example| self.novelty.limits().clips(&example.look)) {
             return Err(ModelError::OutsideWindow { id: clipped.id.clone(), share: clipped.look.outside }.into());
         }

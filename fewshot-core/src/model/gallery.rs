@@ -31,6 +31,8 @@ pub struct Example {
     pub group: Option<usize>,
     /// 0 for the conditions of training, and one more for each drift that [`add`](super::Model::add) has met.
     pub conditions: usize,
+    /// Whether its class is a guess that nobody has checked, as after adapting without labels.
+    pub is_guess: bool,
     /// The prepared image, in 8 bits and at most 64 pixels a side.
     pub thumbnail: Image,
     pub(super) look: Look,
@@ -144,6 +146,7 @@ pub(super) fn read_examples(
                 label,
                 group: data.group(index),
                 conditions: TRAINING,
+                is_guess: false,
                 thumbnail,
                 look,
             })

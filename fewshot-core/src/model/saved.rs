@@ -25,6 +25,9 @@ struct Config {
     /// One for each image. Format 1 knew only the training conditions.
     #[serde(default)]
     conditions: Vec<usize>,
+    /// The images whose classes are guesses, in order.
+    #[serde(default)]
+    guesses: Vec<usize>,
     #[serde(default)]
     validation: Vec<Trial>,
     false_alarm_rate: f32,
@@ -54,6 +57,7 @@ impl Model {
             classes: self.classes().to_vec(),
             images: self.examples().iter().map(example).collect(),
             conditions: self.examples().iter().map(|example| example.conditions).collect(),
+            guesses: (0..self.examples().len()).filter(|&image| self.examples()[image].is_guess).collect(),
             validation: self.validation.iter().flat_map(|set| set.trials.clone()).collect(),
             false_alarm_rate: recipe.false_alarm_rate,
             calibration: self.calibration.clone(),
@@ -110,6 +114,7 @@ impl Model {
             classes,
             images,
             conditions,
+            guesses,
             validation: trials,
             false_alarm_rate,
             calibration,
@@ -117,11 +122,13 @@ impl Model {
             history,
         } = part.config()?;
         let mut conditions = conditions.into_iter();
+        let mut are_guesses = (0..).map(|image| guesses.binary_search(&image).is_ok());
         let example = |(id, label, group, shape, look): SavedExample| {
             let [width, height, channels] = shape.map(usize::from);
             let samples = thumbnails.split_off(..width * height * channels).unwrap_or_default();
             let thumbnail = Image::new(width, height, channels, Pixels::U8(samples.to_vec()))?;
-            Ok(Example { id, label, group, conditions: conditions.next().unwrap_or(TRAINING), thumbnail, look })
+            let (conditions, is_guess) = (conditions.next().unwrap_or(TRAINING), are_guesses.next() == Some(true));
+            Ok(Example { id, label, group, conditions, is_guess, thumbnail, look })
         };
         let gallery = Gallery::new(classes.clone(), images.into_iter().map(example).collect::<Result<_>>()?);
         let list = |index| -> augment::Result<Vec<_>> {

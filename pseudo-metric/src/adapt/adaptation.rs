@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Check, Kept};
 use crate::stats::sizes;
-use crate::{Candidate, Ranking, Result};
+use crate::{Accuracy, Candidate, Ranking, Result};
 
 /// Whether one step of adapting was taken, and on what evidence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -46,6 +46,8 @@ pub struct Adaptation {
     pub labelled: usize,
     /// The balanced accuracy on those before the model learnt them: without and with what was found without labels.
     pub accuracy_on_known: Option<[f64; 2]>,
+    /// The new camera's balanced accuracy, from the known frames before the model learnt them. It takes some of every class.
+    pub accuracy: Option<Accuracy>,
     /// The classes that the model has still not seen through this camera.
     pub unseen_classes: Vec<String>,
     /// The number of distinct frames that were used.
@@ -82,6 +84,7 @@ impl Adaptation {
             frames_a_class: Vec::new(),
             labelled: 0,
             accuracy_on_known: None,
+            accuracy: None,
             unseen_classes: Vec::new(),
             frames,
             unknown_before,
@@ -128,19 +131,9 @@ impl Adaptation {
         }
     }
 
-    /// The balanced accuracy of the result against pseudo labels, unless there are none to trust. It runs high.
+    /// The estimate in [`accuracy`](Self::accuracy). Without known frames there is none.
     pub fn estimated_accuracy(&self) -> Option<f64> {
-        if self.verdict == Verdict::Failed || self.labelled > 0 {
-            return None;
-        }
-        let refitted = self.refit.iter().filter(|refit| refit.kept.is_none()).find_map(|refit| refit.check);
-        let corrected = self.correction.check.map(|check| check.estimated_accuracy);
-        match (refitted, &self.correction.kept) {
-            (Some(check), _) => Some(check.estimated_accuracy.after),
-            (None, None) => corrected.map(|change| change.after),
-            (None, Some(Kept::NoGain)) => corrected.map(|change| change.before),
-            (None, Some(_)) => None,
-        }
+        self.accuracy.map(|accuracy| accuracy.estimate)
     }
 
     /// The report: the outcome, frames before and after, the checks and the ranking.
@@ -164,20 +157,20 @@ impl Adaptation {
         let steps = [("Correction", Some(&self.correction)), ("Refitted head", self.refit.as_ref())];
         let checks = steps.into_iter().filter_map(|(name, step)| Some((name, step?.check?)));
         let rows = checks.map(|(name, check)| {
-            let [accuracy, blind] = [check.estimated_accuracy, check.blind_agreement].map(|change| {
+            let [score, blind] = [check.pseudo_score, check.blind_agreement].map(|change| {
                 format!("{:.3} → {:.3}{}", change.before, change.after, if change.is_clear { "" } else { " (a tie)" })
             });
-            [name.into(), check.frames.to_string(), accuracy, blind]
+            [name.into(), check.frames.to_string(), score, blind]
         });
         let Some(search) = &self.search else { return Ok(page) };
         page = page
             .heading("Checks on held-out frames")
             .text(
-                "The estimate is balanced accuracy against pseudo labels. They share some of the classifier's \
-                 mistakes, so only labelled frames give the true figure. Blind agreement is adjusted mutual \
-                 information with clusters that ignore the candidates.",
+                "The pseudo score is agreement with pseudo labels. They share some of the classifier's mistakes, so it \
+                 is not an accuracy. Blind agreement is adjusted mutual information with clusters that ignore the \
+                 candidates.",
             )
-            .table(["Step", "Frames", "Estimated accuracy", "Blind agreement"], rows);
+            .table(["Step", "Frames", "Pseudo score", "Blind agreement"], rows);
         let rows = search.ranking.iter().map(|ranked| {
             let [low, high] = ranked.interval;
             [ranked.name.clone(), format!("{:.3}", ranked.score), format!("{low:.3} to {high:.3}")]
@@ -188,7 +181,7 @@ impl Adaptation {
                 "The candidates that met every frame of the search. The best of many scores is always too high, and \
                  the choice also weighs how much the answers tell, so it need not come first.",
             )
-            .table(["Candidate", "Pseudo balanced accuracy", "95% interval"], rows))
+            .table(["Candidate", "Pseudo score", "95% interval"], rows))
     }
 
     /// What the user must not miss: that adapting failed, or that some classes could not be checked.
@@ -226,12 +219,9 @@ impl Adaptation {
                 format!("{}; {before:.2} right before, {after:.2} after the steps above", self.labelled),
             ));
         }
-        if let Some((after, check)) = self.estimated_accuracy().zip(self.correction.check) {
-            lines.push((
-                "Estimated accuracy",
-                format!("{:.2} before, {after:.2} after", check.estimated_accuracy.before),
-            ));
-        }
+        let unknown = "not known: that takes a few labelled frames of every class";
+        let accuracy = self.accuracy.map_or(unknown.into(), |accuracy| accuracy.to_string());
+        lines.extend((self.verdict == Verdict::Adapted).then_some(("Balanced accuracy", accuracy)));
         lines
     }
 }

@@ -7,13 +7,14 @@ use fewshot_core::{
     labels_among,
 };
 
-use super::check::Kept;
-use super::frames::{BATCH, Joined, Through, first, shuffled};
+use super::check::{Kept, candidate};
+use super::frames::{BATCH, Joined, first, shuffled};
 use super::refit::{Labelled, Refit};
-use super::subject::AfterIntake;
+use super::subject::{AfterIntake, Seen};
 use super::{Adaptation, Decision, Verdict, presence, window};
-use crate::stats::mean;
-use crate::{Error, Result, check};
+use crate::stats::{mean, select};
+use crate::through::Through;
+use crate::{Error, Ranker, Result, check};
 
 /// The most frames that are used: so many a class, with a floor.
 const MOST_FRAMES: (usize, usize) = (20, 1000);
@@ -93,7 +94,7 @@ impl<'a> Adapter<'a> {
     /// It is the same model if it is familiar with the frames already. If it is not, and nothing is found that can be
     /// vouched for, the error is [`Error::NotAdapted`].
     pub fn adapt(&self, model: &Model, target: &dyn Dataset) -> Result<(Model, Adaptation)> {
-        let frames = self.frames(target, model)?;
+        let frames = Subset::new(target, self.rows(target, model)?)?;
         let (adapted, adaptation) = match (&self.all_are, self.known) {
             (None, None) => self.without_labels(model, &frames)?,
             (Some(class), None) => {
@@ -115,6 +116,24 @@ impl<'a> Adapter<'a> {
         }
     }
 
+    /// At most `count` frames whose classes would say most about adapting this model, as indices into `target`.
+    ///
+    /// It tries what [`adapt`](Self::adapt) would without labels. Label the frames, and give them to [`known`](Self::known).
+    pub fn ask(&self, model: &Model, target: &dyn Dataset, count: usize) -> Result<Vec<usize>> {
+        let rows = self.rows(target, model)?;
+        let frames = Subset::new(target, rows.iter().copied())?;
+        let guessed = self.without_labels(model, &frames)?.0;
+        Ok(select(&rows, &self.ranker(&guessed, &frames, Vec::new())?.ask(count)?))
+    }
+
+    /// A ranker of these frames whose one candidate is the model.
+    fn ranker(&self, model: &Model, frames: &dyn Dataset, known: Labelled) -> Result<Ranker> {
+        let seen = Seen::by(model, frames, &self.progress)?;
+        let mut ranker = Ranker::params().seed(self.seed).known_labels(known).fit(seen.features.view())?;
+        ranker.add(candidate("adapted", &seen.predictions)?)?;
+        Ok(ranker)
+    }
+
     /// The correction alone, for any classifier. The embedder gives the features that frames are clustered by.
     pub fn correct(
         &self,
@@ -122,7 +141,7 @@ impl<'a> Adapter<'a> {
         embedder: &dyn Embedder,
         target: &dyn Dataset,
     ) -> Result<Adaptation> {
-        let (none, frames) = (Memory::unlabelled([]), self.frames(target, classifier)?);
+        let (none, frames) = (Memory::unlabelled([]), Subset::new(target, self.rows(target, classifier)?)?);
         let mut adaptation = self.choose(&(classifier, embedder), self.source.unwrap_or(&none), &frames, None)?.0;
         adaptation.verdict = match adaptation.correction.kept {
             None => Verdict::Adapted,
@@ -143,7 +162,7 @@ impl<'a> Adapter<'a> {
             Some(None | Some(Kept::Familiar)) => Verdict::Adapted,
             _ => Verdict::Failed,
         };
-        adapted = adapted.add_labelled(&frames, &trusted, &self.progress)?;
+        adapted = adapted.add_guesses(&frames, &[], &trusted, &self.progress)?;
         Ok((adapted, adaptation))
     }
 
@@ -216,27 +235,31 @@ impl<'a> Adapter<'a> {
         let (mut adaptation, mut trusted, mut accuracy) = (Adaptation::new(0, unknown), Vec::new(), before);
         adaptation.correction.kept = Some(Kept::Labelled);
 
-        let none = Memory::unlabelled([]);
+        let (none, mut tested) = (Memory::unlabelled([]), adapted.clone());
         let others = Through(others.map_or(&none as &dyn Dataset, |others| others), &Pipeline::new());
         if !others.is_empty() {
             let corrected;
             (corrected, adaptation, trusted) = self.guess(model, &adapted, &others, new_window)?;
-            let guessed = score(&corrected.add_labelled(&others, &trusted, &self.progress)?)?.0;
+            let refitted = corrected.add_guesses(&others, &[], &trusted, &self.progress)?;
+            let guessed = score(&refitted)?.0;
             // A correction that takes every frame for one class would do well on frames of that class alone.
             let is_gain = guessed > before && labels.iter().any(|&label| label != labels[0]);
             if is_gain || (guessed >= before && !trusted.is_empty()) {
-                (adapted, accuracy) = (corrected, guessed);
+                (adapted, accuracy, tested) = (corrected, guessed, refitted);
             } else {
                 adaptation.reject(Kept::NoGainOnKnown);
                 trusted.clear();
             }
         }
-        let mut all: Labelled = labels.iter().copied().enumerate().collect();
-        all.extend(trusted.iter().map(|&(row, label)| (known.len() + row, label)));
-        adaptation.count(model.classes(), all.iter().map(|&(_, label)| label));
+        let (all, pairs) = (Joined(known, &others), Vec::from_iter(labels.iter().copied().enumerate()));
+        let guesses = Vec::from_iter(trusted.iter().map(|&(row, label)| (known.len() + row, label)));
+        adaptation.count(model.classes(), pairs.iter().chain(&guesses).map(|&(_, label)| label));
+        if !others.is_empty() && (0..model.classes().len()).all(|class| labels.contains(&class)) && all.len() >= 4 {
+            adaptation.accuracy = self.ranker(&tested, &all, pairs.clone())?.rank()?.accuracy;
+        }
         (adaptation.frames, adaptation.labelled) = (known.len() + others.len(), known.len());
         (adaptation.new_window, adaptation.accuracy_on_known) = (new_window, Some([before, accuracy]));
-        adapted = adapted.add_labelled(&Joined(known, &others), &all, &self.progress)?;
+        adapted = adapted.add_guesses(&all, &pairs, &guesses, &self.progress)?;
         adaptation.unseen_classes = adapted.cross_validation().unseen_classes.clone();
         if adapted.cross_validation().drift_is_too_great {
             adaptation.refit = Some(Decision { kept: Some(Kept::DriftTooGreat), check: None });
@@ -247,7 +270,7 @@ impl<'a> Adapter<'a> {
     }
 
     /// Checks the inputs, and chooses the target's frames.
-    fn frames<'b>(&self, target: &'b dyn Dataset, classifier: &dyn Classifier) -> Result<Subset<'b>> {
+    fn rows(&self, target: &dyn Dataset, classifier: &dyn Classifier) -> Result<Vec<usize>> {
         if self.source.is_some() || self.trainer.is_some() {
             check::at_least("the source", "images", self.source.map_or(0, Dataset::len), 1)?;
         }

@@ -112,8 +112,8 @@ impl Change {
 pub struct Check {
     /// The number of those frames.
     pub frames: usize,
-    /// Balanced accuracy against the pseudo labels: the estimate of the true figure.
-    pub estimated_accuracy: Change,
+    /// Balanced agreement with the pseudo labels. It compares the two, and is not an accuracy.
+    pub pseudo_score: Change,
     /// Adjusted mutual information with clusters that ignore the candidates.
     pub blind_agreement: Change,
 }
@@ -122,7 +122,7 @@ impl Check {
     pub(super) fn new(labels: &PseudoLabels, before: &Candidate, after: &Candidate) -> Result<Self> {
         Ok(Self {
             frames: labels.labels().len(),
-            estimated_accuracy: Change::measure(Arc::new(Pseudo::BalancedAccuracy), labels, [before, after])?,
+            pseudo_score: Change::measure(Arc::new(Pseudo::BalancedAccuracy), labels, [before, after])?,
             blind_agreement: Change::measure(Arc::new(Ami), labels, [before, after])?,
         })
     }

@@ -10,11 +10,12 @@ use ndarray::s;
 use super::adapter::for_classes;
 use super::check::{Check, Kept, candidate, is_stranger};
 use super::correction::{Cameras, MATCHED_FRAMES, Shrink};
-use super::frames::{Through, first};
+use super::frames::first;
 use super::search::{Search, merits};
 use super::subject::{Seen, Subject};
 use super::{Adaptation, Adapter, Decision};
 use crate::stats::{mean, shuffled};
+use crate::through::Through;
 use crate::{Candidate, Ranker, Result};
 
 /// The fewest frames that can be adapted to, and the most that the search meets: so many a class, with a floor.
@@ -126,7 +127,7 @@ impl Adapter<'_> {
     }
 
     /// Weighs the winner on the frames after the first `searched`.
-    fn judge(&self, before: &Seen, after: &Seen, searched: usize) -> Result<Decision> {
+    pub(super) fn judge(&self, before: &Seen, after: &Seen, searched: usize) -> Result<Decision> {
         let mut ranker = Ranker::params().seed(self.seed).fit(before.features.view())?;
         ranker.add(candidate("before", &before.predictions)?)?;
         ranker.add(candidate("after", &after.predictions)?)?;
@@ -135,7 +136,7 @@ impl Adapter<'_> {
         let check = Check::new(&labels, &candidate("before", before)?, &candidate("after", after)?)?;
         let objections = [
             labels.doubt().cloned().map(Kept::Doubt),
-            (!check.estimated_accuracy.is_clear_gain()).then_some(Kept::NoGain),
+            (!check.pseudo_score.is_clear_gain()).then_some(Kept::NoGain),
             (check.blind_agreement.after < check.blind_agreement.before).then_some(Kept::BlindLabelsDisagree),
             is_stranger(before, after).then_some(Kept::LessFamiliar),
         ];

@@ -2,24 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use fewshot_core::{Dataset, Image, Progress, Subset, Transform, mix_seed, read_images};
+use fewshot_core::{Dataset, Image, Progress, mix_seed, read_images};
 use rayon::prelude::*;
 
 use crate::Result;
 
 pub(super) const BATCH: usize = 32;
 
-/// At most `most` distinct frames, chosen and shuffled by their content and the seed. None is in `apart`.
-pub(super) fn shuffled<'a>(
-    all: &'a dyn Dataset,
+/// The indices of at most `most` distinct frames, chosen and shuffled by their content and the seed. None is in `apart`.
+pub(super) fn shuffled(
+    all: &dyn Dataset,
     apart: &dyn Dataset,
     most: usize,
     seed: u64,
     progress: &Progress,
-) -> Result<Subset<'a>> {
+) -> Result<Vec<usize>> {
     let (mut frames, apart) = (by_content(all, seed, progress)?, by_content(apart, seed, progress)?);
     frames.retain(|content, _| !apart.contains_key(content));
-    Ok(Subset::new(all, frames.into_values().take(most))?)
+    Ok(frames.into_values().take(most).collect())
 }
 
 fn by_content(all: &dyn Dataset, seed: u64, progress: &Progress) -> Result<BTreeMap<u64, usize>> {
@@ -31,29 +31,6 @@ fn by_content(all: &dyn Dataset, seed: u64, progress: &Progress) -> Result<BTree
         by_content.extend(hashes.into_iter().zip(batch.iter().copied()));
     }
     Ok(by_content)
-}
-
-/// A set's images through a transform, without their labels or groups.
-pub(super) struct Through<'a>(pub &'a dyn Dataset, pub &'a dyn Transform);
-
-impl Dataset for Through<'_> {
-    fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    fn image(&self, index: usize) -> fewshot_core::Result<Image> {
-        self.1.apply(&self.0.image(index)?, 0).map_err(|cause| {
-            fewshot_core::ModelError::Image { id: self.id(index), cause: Box::new(cause.into()) }.into()
-        })
-    }
-
-    fn id(&self, index: usize) -> String {
-        self.0.id(index)
-    }
-
-    fn short_id(&self, index: usize) -> String {
-        self.0.short_id(index)
-    }
 }
 
 /// One set's images and then another's, with the groups of the first alone.

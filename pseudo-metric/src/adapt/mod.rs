@@ -26,6 +26,8 @@ mod choose;
 mod correction;
 mod frames;
 mod presence;
+#[cfg(test)]
+mod reasons;
 mod refit;
 mod search;
 mod subject;

@@ -53,8 +53,7 @@ impl<'a> Refit<'a> {
         // Labels that knew only the old answers would count each mistake that is mended against the new ones.
         ranker.add(refitted.clone())?;
         let check = Check::new(&ranker.pseudo_labels()?, &answers, &refitted)?;
-        let is_gain =
-            check.estimated_accuracy.after > check.estimated_accuracy.before && !check.blind_agreement.is_clear_loss();
+        let is_gain = check.pseudo_score.after > check.pseudo_score.before && !check.blind_agreement.is_clear_loss();
         // Without a gain, the frames are learnt under the answers that they had, which makes them known all the same.
         let scores = if is_gain { scores } else { answers.probabilities().mapv(f64::from) };
         let labels = row_argmax(scores.view());

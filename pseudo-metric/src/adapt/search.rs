@@ -8,8 +8,8 @@ use ndarray::{ArrayView1, ArrayView2, Axis, s};
 
 use super::check::candidate;
 use super::correction::{Cameras, Correction, Dial, Switch};
-use super::frames::Through;
 use crate::stats::{argmax, deviation, entropy, mean, sizes};
+use crate::through::Through;
 use crate::{Candidate, Ranker, Result};
 
 /// The notches that a dial is turned by in each round.

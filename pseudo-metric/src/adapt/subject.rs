@@ -1,13 +1,14 @@
 //! The classifier under adaptation, with the features that frames are clustered by.
 
 use fewshot_core::augment::{Intake, Pixels};
-use fewshot_core::{Classifier, Dataset, Embedder, Image, Model, Prediction, Progress};
+use fewshot_core::{Classifier, Dataset, Embedder, Image, Model, Prediction, Progress, Transform};
 use fewshot_core::{classify_all, embed_all, read_images};
 use ndarray::{Array2, Axis};
 
 use super::frames::BATCH;
 use crate::Result;
 use crate::stats::mean;
+use crate::through::Through;
 
 /// A few times the usual false-alarm rate.
 const MOST_UNKNOWN: f64 = 0.15;
@@ -16,6 +17,20 @@ const MOST_UNKNOWN: f64 = 0.15;
 pub(super) struct Seen {
     pub predictions: Vec<Prediction>,
     pub features: Array2<f32>,
+}
+
+impl Seen {
+    /// What a model makes of the frames. One pass of its network gives both answers and features.
+    pub fn by(model: &Model, frames: &dyn Dataset, progress: &Progress) -> Result<Self> {
+        let mut seen = Self { predictions: Vec::new(), features: Array2::zeros((0, model.support().dimensions())) };
+        for batch in (0..frames.len()).collect::<Vec<_>>().chunks(BATCH) {
+            progress.report("classifying", batch[0], frames.len())?;
+            let (predictions, features) = model.classify_with_features(&read_images(frames, batch)?)?;
+            seen.predictions.extend(predictions);
+            seen.features.append(Axis(0), features.view()).expect("a model's features have one width");
+        }
+        Ok(seen)
+    }
 }
 
 pub(super) trait Subject {
@@ -54,14 +69,14 @@ impl AfterIntake {
     pub fn new(model: &Model) -> Self {
         Self(model.with_intake(Intake::default().window(0.0..=1.0)))
     }
-
-    fn classify_with_features(&self, frames: &[Image]) -> fewshot_core::Result<(Vec<Prediction>, Array2<f32>)> {
-        self.0.classify_with_features(&frames.iter().map(as_floats).collect::<Result<Vec<_>, _>>()?)
-    }
 }
 
-fn as_floats(frame: &Image) -> fewshot_core::augment::Result<Image> {
-    Image::new(frame.width(), frame.height(), frame.channels(), Pixels::F32(frame.unit_samples()))
+struct Floats;
+
+impl Transform for Floats {
+    fn apply(&self, frame: &Image, _seed: u64) -> fewshot_core::augment::Result<Image> {
+        Image::new(frame.width(), frame.height(), frame.channels(), Pixels::F32(frame.unit_samples()))
+    }
 }
 
 impl Classifier for AfterIntake {
@@ -70,7 +85,7 @@ impl Classifier for AfterIntake {
     }
 
     fn classify(&self, frames: &[Image]) -> fewshot_core::Result<Vec<Prediction>> {
-        Ok(self.classify_with_features(frames)?.0)
+        self.0.classify(&frames.iter().map(|frame| Floats.apply(frame, 0)).collect::<Result<Vec<_>, _>>()?)
     }
 }
 
@@ -83,15 +98,7 @@ impl Subject for AfterIntake {
         are_few_unknown(answers) && self.0.is_familiar(answers)
     }
 
-    /// One pass of the network gives both.
     fn see(&self, frames: &dyn Dataset, progress: &Progress) -> Result<Seen> {
-        let mut seen = Seen { predictions: Vec::new(), features: Array2::zeros((0, self.0.support().dimensions())) };
-        for batch in (0..frames.len()).collect::<Vec<_>>().chunks(BATCH) {
-            progress.report("classifying", batch[0], frames.len())?;
-            let (predictions, features) = self.classify_with_features(&read_images(frames, batch)?)?;
-            seen.predictions.extend(predictions);
-            seen.features.append(Axis(0), features.view()).expect("a model's features have one width");
-        }
-        Ok(seen)
+        Seen::by(&self.0, &Through(frames, &Floats), progress)
     }
 }

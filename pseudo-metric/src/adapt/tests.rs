@@ -16,7 +16,7 @@ const SIDE: usize = 16;
 const CLASSES: [&str; 3] = ["corner", "middle", "wide"];
 
 /// The frame itself, at 8×8.
-struct Thumbnail;
+pub(super) struct Thumbnail;
 
 impl Embedder for Thumbnail {
     fn embed(&self, images: &[Image]) -> fewshot_core::Result<Array2<f32>> {
@@ -30,7 +30,7 @@ impl Embedder for Thumbnail {
 }
 
 /// So many frames of each class: a glow whose place and width are the class, with the camera applied to its levels.
-fn frames(counts: [usize; 3], seed: u64, camera: impl Fn(Vec<f32>) -> Pixels) -> Memory {
+pub(super) fn frames(counts: [usize; 3], seed: u64, camera: impl Fn(Vec<f32>) -> Pixels) -> Memory {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let classes = (0..3).flat_map(|class| std::iter::repeat_n(class, counts[class]));
     Memory::new(classes.map(|class| {
@@ -44,15 +44,15 @@ fn frames(counts: [usize; 3], seed: u64, camera: impl Fn(Vec<f32>) -> Pixels) ->
     }))
 }
 
-fn plain(levels: Vec<f32>) -> Pixels {
+pub(super) fn plain(levels: Vec<f32>) -> Pixels {
     Pixels::U8(levels.iter().map(|level| (255.0 * level) as u8).collect())
 }
 
-fn negative(levels: Vec<f32>) -> Pixels {
+pub(super) fn negative(levels: Vec<f32>) -> Pixels {
     plain(levels.iter().map(|level| 1.0 - level).collect())
 }
 
-fn model() -> Model {
+pub(super) fn model() -> Model {
     Model::params(Arc::new(Thumbnail), Prototypes::euclidean()).fit(&frames([30; 3], 0, plain)).unwrap()
 }
 
@@ -65,7 +65,7 @@ fn outcome(model: &Model, test: &Memory) -> (f64, f64) {
 }
 
 /// The account of an adaptation that must fail.
-fn failure(outcome: crate::Result<(Model, Adaptation)>) -> Adaptation {
+pub(super) fn failure(outcome: crate::Result<(Model, Adaptation)>) -> Adaptation {
     match outcome {
         Err(Error::NotAdapted(adaptation)) => *adaptation,
         other => panic!("{other:?}"),
@@ -73,7 +73,7 @@ fn failure(outcome: crate::Result<(Model, Adaptation)>) -> Adaptation {
 }
 
 /// Thermal frames of these states, which differ only in level, from a camera with this offset.
-fn thermal(states: &[usize], offset: f32, seed: u64) -> Memory {
+pub(super) fn thermal(states: &[usize], offset: f32, seed: u64) -> Memory {
     let of_state = |&state: &usize| {
         let level = offset + 100.0 * state as f32;
         let counts = |levels: Vec<f32>| Pixels::U16(levels.iter().map(|glow| (level + 150.0 * glow) as u16).collect());
@@ -83,7 +83,7 @@ fn thermal(states: &[usize], offset: f32, seed: u64) -> Memory {
     Memory::new(states.iter().flat_map(of_state))
 }
 
-fn thermal_model(intake: Intake) -> Model {
+pub(super) fn thermal_model(intake: Intake) -> Model {
     let train = thermal(&[0, 1, 2], 6800.0, 0);
     let intake = fewshot_core::fit_intake(&intake, &train).unwrap();
     Model::params(Arc::new(Thumbnail), Prototypes::euclidean()).intake(intake).fit(&train).unwrap()
@@ -103,6 +103,7 @@ fn an_adapted_model_knows_the_new_camera_after_saving() {
     fewshot_core::register(&mut registry);
     registry.register::<dyn Embedder>("thumbnail", |_, _| Ok(Arc::new(Thumbnail)));
     let loaded = Model::load(folder.path().join("model"), &registry).unwrap();
+    assert_eq!(loaded.examples().iter().filter(|example| example.is_guess).count(), adaptation.pseudo_labelled);
     let (accuracy, unknown) = outcome(&loaded, &frames([50; 3], 2, black_hot));
     assert!(accuracy > 0.95 && unknown < 0.1, "{accuracy} right and {unknown} unknown after\n{adaptation}");
 }
@@ -210,4 +211,18 @@ fn few_frames_or_none_or_cancelling_are_errors() {
     };
     let cancelled = Adapter::default().progress(Progress::new(stop)).adapt(&model, &frames([20; 3], 1, negative));
     assert_eq!(cancelled.unwrap_err().to_string(), "cancelled");
+}
+
+#[test]
+fn there_is_no_accuracy_until_the_asked_frames_are_labelled() {
+    let (model, target) = (model(), frames([40; 3], 1, negative));
+    let (adapted, adaptation) = Adapter::default().adapt(&model, &target).unwrap();
+    assert_eq!((adaptation.accuracy, adapted.cross_validation().balanced_accuracy), (None, None));
+    assert_eq!(adapted.cross_validation().guesses, adaptation.pseudo_labelled);
+
+    let known = fewshot_core::Subset::new(&target, Adapter::default().ask(&model, &target, 12).unwrap()).unwrap();
+    let (adapted, adaptation) = Adapter::default().known(&known).adapt(&model, &target).unwrap();
+    let ([low, high], truth) =
+        (adaptation.accuracy.unwrap().interval, outcome(&adapted, &frames([50; 3], 2, negative)).0);
+    assert!(adaptation.labelled == 12 && low > 0.6 && (low..=high).contains(&truth), "{truth} after\n{adaptation}");
 }

@@ -1,14 +1,18 @@
 use std::path::{Path, PathBuf};
 
-use fewshot_core::{Classifier, Dataset, Embedder, Folder, Progress, Subset, embed_all, list_folder};
+use fewshot_core::augment::{Depth, Intake};
+use fewshot_core::{Classifier, Dataset, Embedder, Folder, Progress, Subset, embed_all, fit_intake, list_folder};
 use ndarray::Array2;
 
-use super::{Table, Target, names};
+use super::depth::ToDepth;
+use super::{Table, Target, direction};
+use crate::through::Through;
 use crate::{Candidate, Error, Ranker, Result};
 
 /// Candidates as images: a folder of target images, and a folder with a subfolder of translations for each candidate.
 ///
 /// A translation has its image's name, in any subfolder, with any extension and any one suffix, such as `_fake_B`.
+/// In the output of CycleGAN, pix2pix or CUT, the `real_A` and `real_B` images show which camera is the target.
 ///
 /// ```no_run
 /// # fn rank(classifier: &dyn fewshot_core::Classifier, embedder: &dyn fewshot_core::Embedder) -> pseudo_metric::Result<()> {
@@ -24,12 +28,14 @@ use crate::{Candidate, Error, Ranker, Result};
 pub struct Folders<'a> {
     images: Folder,
     target: Target,
-    translated: Vec<PathBuf>,
+    /// Each candidate's folder, and the position there of each target image's translation.
+    translated: Vec<(PathBuf, Vec<usize>)>,
     classifier: &'a dyn Classifier,
+    intake: Intake,
 }
 
 impl<'a> Folders<'a> {
-    /// Lists the images, and checks that each has a translation from each candidate before any is read.
+    /// Lists the images, and checks that each has a translation from each candidate.
     pub fn open(
         target: impl AsRef<Path>,
         translated: impl AsRef<Path>,
@@ -40,15 +46,29 @@ impl<'a> Folders<'a> {
             images: images.len(),
             ids: Some(ids(&images, target.as_ref())),
             classes: classifier.classes().to_vec(),
+            has_class_names: true,
         };
         let place = format!("{} (as a subfolder each)", translated.as_ref().display());
         let translated: Vec<_> = list_folder(translated.as_ref())?.into_iter().filter(|path| path.is_dir()).collect();
         if translated.is_empty() {
             return Err(Error::NoCandidates { place });
         }
-        let folders = Self { images, target, translated, classifier };
-        folders.translated.iter().try_for_each(|path| folders.translations(path).map(drop))?;
-        Ok(folders)
+        let target_ids = target.ids.as_deref().unwrap_or_default();
+        let locate = |path: PathBuf| {
+            let (what, folder) = (format!("candidate `{}`", name(&path)), Folder::unlabelled([&path])?);
+            let rows = direction::translations(&what, (&images, target_ids), (&folder, &ids(&folder, &path)))?;
+            Ok((path, rows))
+        };
+        let translated = translated.into_iter().map(locate).collect::<Result<_>>()?;
+        Ok(Self { images, target, translated, classifier, intake: Intake::default() })
+    }
+
+    /// The classifier's intake, by which images of another bit depth than its own are converted.
+    ///
+    /// For a classifier of deeper frames, black and white in an 8-bit image become the ends of this intake's window.
+    /// For one of 8-bit frames, deeper target images get a window that is fitted on them.
+    pub fn intake(self, intake: Intake) -> Self {
+        Self { intake, ..self }
     }
 
     /// The untranslated target images, in the order that the ranker's features must have.
@@ -66,23 +86,21 @@ impl<'a> Folders<'a> {
     ///
     /// With an embedder, candidates also get the features that FID, KID and MMD need.
     pub fn add_to(&self, ranker: &mut Ranker, embedder: Option<&dyn Embedder>) -> Result<()> {
-        for (done, path) in self.translated.iter().enumerate() {
+        let is_too_deep =
+            self.intake.depth() == Some(Depth::Bits(8)) && self.images.image(0)?.depth() != Depth::Bits(8);
+        let target = is_too_deep.then(|| fit_intake(&Intake::default(), &self.images)).transpose()?;
+        let to_depth = ToDepth { classifier: self.intake.clone(), target };
+        for (done, (path, rows)) in self.translated.iter().enumerate() {
             ranker.progress.report("reading candidates", done, self.translated.len())?;
-            let (folder, rows) = self.translations(path)?;
-            ranker.add(self.candidate(&name(path), &Subset::new(&folder, rows)?, embedder, &ranker.progress)?)?;
+            let folder = Folder::unlabelled([path])?;
+            let images = Subset::new(&folder, rows.iter().copied())?;
+            ranker.add(self.candidate(&name(path), &Through(&images, &to_depth), embedder, &ranker.progress)?)?;
         }
         if !ranker.candidates().any(|candidate| candidate.name() == Candidate::UNTRANSLATED) {
-            ranker.add(self.candidate(Candidate::UNTRANSLATED, &self.images, embedder, &ranker.progress)?)?;
+            let images = Through(&self.images, &to_depth);
+            ranker.add(self.candidate(Candidate::UNTRANSLATED, &images, embedder, &ranker.progress)?)?;
         }
         Ok(ranker.progress.report("reading candidates", self.translated.len(), self.translated.len())?)
-    }
-
-    /// A candidate's images, and the one for each target image.
-    fn translations(&self, path: &Path) -> Result<(Folder, Vec<usize>)> {
-        let folder = Folder::unlabelled([path])?;
-        let targets = self.target.ids.as_deref().unwrap_or_default();
-        let rows = names::join(&format!("candidate `{}`", name(path)), targets, &ids(&folder, path))?;
-        Ok((folder, rows))
     }
 
     fn candidate(

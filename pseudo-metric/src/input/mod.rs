@@ -1,14 +1,18 @@
 //! The ways in from disk: tables, and folders of images.
 
+mod depth;
+mod direction;
 mod folders;
 mod labelled;
 mod names;
+mod origin;
 mod table;
 mod tables;
 mod target;
 
 pub use folders::Folders;
 pub use labelled::open_labelled;
+pub use origin::Origin;
 pub use table::Table;
 pub(crate) use table::read_npy;
 pub use tables::Tables;

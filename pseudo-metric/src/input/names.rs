@@ -38,10 +38,9 @@ pub(super) fn find(what: &str, targets: &[String], others: &[String]) -> Result<
             }
         }
     }
-    // CycleGAN and pix2pix save the input and its reconstruction beside the translation, which they call `fake_B`.
-    let merit = |(suffix, pairs): (&String, &Vec<_>)| {
-        (suffix == "_fake_B", suffix.contains("fake"), pairs.len(), suffix.is_empty())
-    };
+    // Translators save the input and its reconstruction beside the translation, which they call `fake`. CycleGAN's
+    // `fake_A` and `fake_B` tie, and so are an error: only the images can say which is the target's.
+    let merit = |(suffix, pairs): (&String, &Vec<_>)| (suffix.contains("fake"), pairs.len(), suffix.is_empty());
     let highest = by_suffix.iter().map(merit).max();
     let mut best: Vec<_> = by_suffix.iter().filter(|&entry| Some(merit(entry)) == highest).collect();
     // Where suffixes tie, a file belongs to the image that accounts for most of its name, and to no other.
@@ -113,7 +112,7 @@ mod tests {
         for (targets, others, expected) in [
             ("f1.jpg f10.jpg f2.jpg", "f10.png f2.png f1.png", vec![2, 0, 1]),
             ("f1.JPG f10.JPG", "images/f10_fake_B.png images/f1_fake_B.png", vec![1, 0]),
-            ("a.png", "a_real_A.png a_rec_A.png a_fake_A.png a_fake_B.png a_real_B.png", vec![3]),
+            ("a.png", "a_real_A.png a_rec_A.png a_fake_B.png a_real_B.png", vec![2]),
             ("a.png", "a.png a_fake.png", vec![1]),
             ("a.png a_1.png", "a_1-out.png a-out.png", vec![1, 0]),
             ("a.png a_1.png", "a_1.bmp a.bmp", vec![1, 0]),
@@ -140,7 +139,12 @@ mod tests {
 
     #[test]
     fn two_possible_translations_are_an_error() {
-        for (targets, others) in [("a.png", "a_x.png a_y.png"), ("a.png", "a.jpg a.bmp"), ("a.png a.jpg", "a.bmp")] {
+        for (targets, others) in [
+            ("a.png", "a_x.png a_y.png"),
+            ("a.png", "a.jpg a.bmp"),
+            ("a.png a.jpg", "a.bmp"),
+            ("a.png", "a_fake_A.png a_fake_B.png"),
+        ] {
             assert!(matches!(joined(targets, others), Err(Error::AmbiguousImage { .. })), "{others}");
         }
     }

@@ -5,6 +5,7 @@ use fewshot_core::{find_class, list_folder};
 use ndarray::{Array2, ArrayView2, Axis};
 use unicode_normalization::UnicodeNormalization;
 
+use super::Origin;
 use super::table::{Table, is_table, unreadable};
 use super::target::{Target, is_row_count};
 use crate::{Candidate, Error, Ranker, Result, check};
@@ -23,6 +24,7 @@ use crate::{Candidate, Error, Ranker, Result, check};
 #[derive(Clone, Debug)]
 pub struct Tables {
     features: Array2<f32>,
+    features_path: PathBuf,
     target: Target,
     /// Whether the ids are the first candidate's, since the features have none.
     borrowed_ids: bool,
@@ -45,14 +47,15 @@ impl Tables {
         check::at_least(features.as_ref().display(), "rows", values.nrows(), 2)?;
         check::varied(features.as_ref().display(), values.view())?;
         let classes = class_names(&first).map_or_else(|| check::numbered(first.values.ncols().max(2)), <[_]>::to_vec);
-        let lone_class = lone_heading(&first).cloned();
+        let (has_class_names, lone_class) = (class_names(&first).is_some(), lone_heading(&first).cloned());
         let is_named =
             |ids: &Vec<String>| ids.len() == values.nrows() && ids.iter().any(|id| id.parse::<usize>().is_err());
         let borrowed = first.ids.filter(|first| is_named(first) && ids.as_deref().is_none_or(is_row_count));
         Ok(Self {
             borrowed_ids: borrowed.is_some(),
-            target: Target { images: values.nrows(), ids: borrowed.or(ids), classes },
+            target: Target { images: values.nrows(), ids: borrowed.or(ids), classes, has_class_names },
             features: values,
+            features_path: features.as_ref().into(),
             lone_class,
             predictions: files,
             candidate_features: None,
@@ -70,6 +73,46 @@ impl Tables {
     /// Says that the predictions are logits, and not probabilities.
     pub fn logits(self, logits: bool) -> Self {
         Self { logits, ..self }
+    }
+
+    /// Names the classes in the order of the predictions' columns, for tables whose header does not.
+    pub fn classes(mut self, names: Vec<String>) -> Result<Self> {
+        check::count("the names of the classes", "names", names.len(), self.target.classes.len())?;
+        check::count(
+            "the names of the classes",
+            "different names",
+            HashSet::<&String>::from_iter(&names).len(),
+            names.len(),
+        )?;
+        if self.target.has_class_names && names != self.target.classes {
+            return Err(check::bad_setting(
+                "classes",
+                format!("the predictions name theirs: {:?}", self.target.classes),
+            ));
+        }
+        (self.target.classes, self.target.has_class_names) = (names, true);
+        Ok(self)
+    }
+
+    /// How the target's features were made, if that was saved beside them.
+    pub fn origin(&self) -> Result<Option<Origin>> {
+        Origin::of(&self.features_path)
+    }
+
+    /// Reads the features of source images, for FID, KID and MMD, with their origin if it was saved.
+    ///
+    /// It is an error if a candidate's features are known to come from another network or through another window.
+    pub fn read_source(&self, path: impl AsRef<Path>) -> Result<(Array2<f32>, Option<Origin>)> {
+        let origin = Origin::of(path.as_ref())?;
+        if let Some((origin, folder)) = origin.as_ref().zip(self.candidate_features.as_ref()) {
+            let files = tables_in(folder)?;
+            for name in self.predictions.iter().map(|path| stem(path)) {
+                let own = files.iter().find(|file| stem(file) == name);
+                let file = own.or((name == Candidate::UNTRANSLATED).then_some(&self.features_path));
+                file.into_iter().try_for_each(|file| origin.check(file))?;
+            }
+        }
+        Ok((Table::read(path)?.values, origin))
     }
 
     /// The features of the untranslated target images.

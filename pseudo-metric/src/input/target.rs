@@ -16,12 +16,19 @@ pub struct Target {
     pub(super) images: usize,
     pub(super) ids: Option<Vec<String>>,
     pub(super) classes: Vec<String>,
+    /// Whether `classes` are names, and not just the positions of columns.
+    pub(super) has_class_names: bool,
 }
 
 impl Target {
     /// The names of the classes, or their numbers if nothing names them.
     pub fn classes(&self) -> &[String] {
         &self.classes
+    }
+
+    /// The name of the image in a row, or the row's number if images have no names. Known labels may give either.
+    pub fn name(&self, row: usize) -> String {
+        self.ids.as_ref().and_then(|ids| ids.get(row).cloned()).unwrap_or_else(|| row.to_string())
     }
 
     /// Reads a table that has a row for each target image, such as sensor readings, in the target's order.
@@ -100,6 +107,11 @@ impl Target {
     fn read_label_names(&self, path: &Path) -> Result<(Vec<String>, Option<Vec<String>>)> {
         if path.is_dir() {
             let folder = Folder::open(path)?;
+            // From ten on, numbers without leading zeros sort in another order as text.
+            let is_plain_number = |name: &String| name.parse::<usize>().is_ok_and(|number| number.to_string() == *name);
+            if !self.has_class_names && self.classes.len() > 10 && folder.classes().iter().all(is_plain_number) {
+                return Err(Error::ClassOrder { path: path.into() });
+            }
             let labels = fewshot_core::labels(&folder)?.into_iter().map(|label| folder.classes()[label].clone());
             Ok((labels.collect(), Some(folders::ids(&folder, path))))
         } else if is_npy(path)? {
@@ -115,7 +127,8 @@ impl Target {
     /// The number of each class name. Unnamed classes take the labels' names in sorted order, as torchvision gives them.
     fn class_numbers(&self, labels: &[&str]) -> HashMap<String, usize> {
         let distinct: BTreeSet<&str> = labels.iter().copied().collect();
-        let names_them = self.classes == check::numbered(distinct.len())
+        let names_them = !self.has_class_names
+            && self.classes.len() == distinct.len()
             && distinct.iter().all(|label| !label.is_empty() && label.parse::<f64>().is_err());
         let names: Vec<&str> = if names_them {
             distinct.into_iter().collect()

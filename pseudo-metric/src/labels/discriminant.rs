@@ -3,13 +3,9 @@ use ndarray::{Array2, ArrayView2, Axis};
 use super::space::leading;
 use crate::Result;
 use crate::linalg::{leading_eigenpairs, product, solve};
-use crate::stats::softmax;
 
 /// How far the shared covariance is drawn towards a sphere, since there are few images for each dimension.
 const SHRINKAGE: f64 = 0.1;
-/// How much of a point's distance from its class mean is kept. The k-means start of a mixture seeds two clusters in one
-/// class and none in another unless the classes are tight, the more so the more there are.
-const SPREAD: f64 = 0.15;
 /// Full covariances cost the square of this for each class.
 const MOST_AXES: usize = 32;
 
@@ -31,7 +27,7 @@ impl SharedGaussians {
         Ok(product(self.points.view(), weights.view()) - (means * weights).sum_axis(Axis(0)) / 2.0)
     }
 
-    /// Any points in the span of the class means, whitened, and each drawn towards the mean that it is likely to be of.
+    /// Any points in the span of the class means, whitened. It is one linear map for all of them.
     ///
     /// `memberships` has no empty class. There are no columns if the means coincide.
     pub(super) fn discriminant_space(
@@ -44,10 +40,7 @@ impl SharedGaussians {
         let weights = solve(covariance.view(), spokes.view())?;
         let (squares, directions) = leading_eigenpairs(product(spokes.t(), weights.view()).view())?;
         let axes = product(weights.view(), leading((directions / squares.sqrt()).view(), MOST_AXES));
-        let (points, means) = (product(points, axes.view()), product(means.t(), axes.view()));
-        let offsets = memberships.sum_axis(Axis(0)).ln() - means.pow2().sum_axis(Axis(1)) / 2.0;
-        let posterior = softmax(product(points.view(), means.t()) + offsets);
-        Ok(points * SPREAD + product(posterior.view(), means.view()) * (1.0 - SPREAD))
+        Ok(product(points, axes.view()))
     }
 
     /// A column for each class's mean, and the covariance.

@@ -1,20 +1,27 @@
+//! The witnesses that pseudo labels are checked against, and the doubts that they can raise.
+
 use std::fmt;
 
+use ndarray::Axis;
 use serde::Serialize;
 
-use super::guide::{leaders, mean_prediction};
+use super::guide::{mean_over_leaders, mean_prediction, recall_sums};
+use super::matching::swaps_classes;
 use super::neighbours::Neighbours;
-use crate::Candidate;
+use crate::metric::{InfoMax, adjusted_mutual_information};
 use crate::stats::{argmax, mean, row_argmax, sizes};
+use crate::{Candidate, Result};
 
 /// The least adjusted mutual information between two clusterings of the same images.
 const LEAST_STABILITY: f64 = 0.5;
-/// The least agreement between neighbouring images' predictions, on a scale from chance (0) to perfect (1).
-const LEAST_COHERENCE: f64 = 0.1;
+/// The least that counts as better than chance, on a scale from chance (0) to perfect (1).
+const LEAST_AGREEMENT: f64 = 0.1;
 /// The least score of the best candidate, on that scale.
 const LEAST_SCORE: f64 = 0.2;
-/// The mean of that score and the labels' separation from which there are surely several classes.
-const CONVINCING_SUPPORT: f64 = 0.6;
+/// How much more often the candidates must name one class than the best agrees with the labels, to raise a doubt.
+const ONE_CLASS_LEAD: f64 = 0.15;
+/// The agreement between a candidate and the blind clusters from which there are surely several classes.
+const CONVINCING_AGREEMENT: f64 = 1.0 / 3.0;
 
 /// Why pseudo labels cannot be trusted to tell the candidates apart.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,7 +40,7 @@ pub enum Doubt {
     },
     /// No candidate agrees with the clusters much better than guessing would.
     MatchingNearChance {
-        /// The best pseudo balanced accuracy.
+        /// The best pseudo score.
         best: f64,
         /// That of a guess.
         chance: f64,
@@ -43,45 +50,75 @@ pub enum Doubt {
         /// The class.
         class: usize,
     },
+    /// The untranslated images show the same classes under other names, and nothing says which names are right.
+    ClassesSwapped,
+    /// The mixture that ignores the candidates agrees over twice as well with another candidate as with the best.
+    BlindClustersDisagree {
+        /// That other candidate.
+        favourite: String,
+    },
+    /// That mixture and InfoMax, which uses no labels at all, both prefer the untranslated images to the best candidate.
+    UntranslatedPreferred,
 }
 
-impl Doubt {
-    /// The first reason to distrust these labels of a sample, if there is any.
-    pub(super) fn find(
-        labels: &[usize],
-        candidates: &[Candidate],
-        neighbours: &Neighbours,
-        stability: f64,
-    ) -> Option<Self> {
+/// The evidence on the labels of a sample of the images.
+pub(super) struct Witnesses<'a> {
+    pub labels: &'a [usize],
+    /// The clusters of the mixture that ignored the candidates.
+    pub blind: &'a [usize],
+    pub candidates: &'a [Candidate],
+    pub neighbours: &'a Neighbours,
+    pub stability: f64,
+    /// Whether known labels have settled which class has which name.
+    pub names_are_known: bool,
+}
+
+impl Witnesses<'_> {
+    /// The first reason to distrust the labels, if there is any.
+    pub(super) fn doubt(&self) -> Result<Option<Doubt>> {
+        let Self { labels, candidates, stability, .. } = *self;
         let classes = candidates[0].classes();
-        let present = sizes(labels, classes).into_iter().filter(|&size| size > 0).count();
-        if present == 1 {
-            return Some(Self::OneClass { class: labels[0] });
+        let present = sizes(labels, classes).into_iter().filter(|&size| size > 0).count() as f64;
+        if present == 1.0 {
+            return Ok(Some(Doubt::OneClass { class: labels[0] }));
         }
-        let leading: Vec<&Candidate> = leaders(candidates, labels).0.into_iter().map(|at| &candidates[at]).collect();
-        let (best, chance) =
-            (leaders(std::slice::from_ref(leading[0]), labels).1 / present as f64, 1.0 / present as f64);
-        let above_chance = (best - chance) / (1.0 - chance);
+        let scores = recall_sums(candidates, labels);
+        let first = argmax(scores.iter().copied());
+        let (best, chance) = (scores[first] / present, 1.0 / present);
 
-        let class = argmax(mean_prediction(candidates.iter()).sum_axis(ndarray::Axis(0)));
-        let accuracy = mean(leading[0].answers().iter().zip(labels).map(|(answer, label)| f64::from(answer == label)));
-        let accuracy_if_alone = leaders(candidates, &vec![class; labels.len()]).1;
+        let agreement = |candidate: &Candidate| adjusted_mutual_information(self.blind, candidate.answers());
+        let blind = candidates.iter().map(agreement).collect::<Result<Vec<f64>>>()?;
+        let favourite = argmax(blind.iter().copied());
 
-        // Single candidates are asked too, since a biased average may name one class throughout.
-        let consensus = row_argmax(mean_prediction(leading.iter().copied()).view());
-        let coherence =
-            neighbours.separation(&consensus, classes).max(neighbours.separation(leading[0].answers(), classes));
+        let consensus = mean_prediction(candidates.iter());
+        let class = argmax(consensus.sum_axis(Axis(0)));
+        let agreeing = mean(candidates[first].answers().iter().zip(labels).map(|(a, b)| f64::from(a == b)));
+        let one_class_lead = mean_over_leaders(&recall_sums(candidates, &vec![class; labels.len()])) - agreeing;
 
-        let support = above_chance.midpoint(neighbours.separation(labels, classes));
-        if support < CONVINCING_SUPPORT && accuracy_if_alone > accuracy {
-            Some(Self::OneClass { class })
-        } else if above_chance < LEAST_SCORE {
-            Some(Self::MatchingNearChance { best, chance })
-        } else if coherence < LEAST_COHERENCE.max(2.0 / (labels.len() as f64).sqrt()) {
-            Some(Self::NoClusters { coherence })
-        } else {
-            (stability < LEAST_STABILITY).then_some(Self::UnstableClusters { stability })
-        }
+        // The best candidate is asked too, since a biased average may name one class throughout.
+        let separation = |answers: &[usize]| self.neighbours.separation(answers, classes);
+        let coherence = separation(&row_argmax(consensus.view())).max(separation(candidates[first].answers()));
+        let noise = 2.0 / (labels.len() as f64).sqrt();
+
+        let untranslated = candidates.iter().position(|candidate| candidate.name() == Candidate::UNTRANSLATED);
+        let is_swapped = |at: usize| !self.names_are_known && swaps_classes(labels, candidates[at].answers(), classes);
+        let is_preferred = |at: usize| {
+            scores[at] < scores[first]
+                && blind[at] > blind[first]
+                && InfoMax.of(&candidates[at]) > InfoMax.of(&candidates[first])
+        };
+        let doubts = [
+            (one_class_lead > ONE_CLASS_LEAD && blind[favourite] < CONVINCING_AGREEMENT)
+                .then_some(Doubt::OneClass { class }),
+            ((best - chance) / (1.0 - chance) < LEAST_SCORE).then_some(Doubt::MatchingNearChance { best, chance }),
+            (coherence < LEAST_AGREEMENT.max(noise)).then_some(Doubt::NoClusters { coherence }),
+            (stability < LEAST_STABILITY).then_some(Doubt::UnstableClusters { stability }),
+            untranslated.is_some_and(is_swapped).then_some(Doubt::ClassesSwapped),
+            (blind[favourite] > LEAST_AGREEMENT.max(2.0 * blind[first]))
+                .then(|| Doubt::BlindClustersDisagree { favourite: candidates[favourite].name().into() }),
+            untranslated.is_some_and(is_preferred).then_some(Doubt::UntranslatedPreferred),
+        ];
+        Ok(doubts.into_iter().flatten().next())
     }
 }
 
@@ -104,6 +141,14 @@ impl fmt::Display for Doubt {
             Self::OneClass { class } => write!(
                 formatter,
                 "the images may all be of class {class}, and then a good candidate looks like one that always names it"
+            ),
+            Self::ClassesSwapped => formatter
+                .write_str("the untranslated images show the same classes under other names, and either may be right"),
+            Self::BlindClustersDisagree { favourite } => {
+                write!(formatter, "clusters that ignore the candidates agree far better with {favourite}")
+            }
+            Self::UntranslatedPreferred => formatter.write_str(
+                "clusters that ignore the candidates, and InfoMax too, prefer the untranslated images to the best one",
             ),
         }
     }

@@ -5,6 +5,7 @@ mod count;
 mod discriminant;
 mod doubt;
 mod guide;
+mod known;
 mod labeller;
 mod matching;
 mod neighbours;
@@ -16,8 +17,9 @@ use fewshot_core::Confusion;
 pub(crate) use labeller::Labeller;
 pub use matching::match_clusters;
 
+use crate::accuracy::Known;
 use crate::stats::select;
-use crate::{Candidate, Evidence, Metric, Result, check};
+use crate::{Accuracy, Candidate, Evidence, Metric, Result, check};
 
 /// A class for each target image, against which any number of candidates can be scored.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,13 +28,14 @@ pub struct PseudoLabels {
     blind: Vec<usize>,
     classes: usize,
     doubt: Option<Doubt>,
+    known: Option<Known>,
 }
 
 impl PseudoLabels {
     /// Labels from elsewhere, each below `classes`. With the true ones, every pseudo metric is the true metric.
     pub fn new(labels: Vec<usize>, classes: usize) -> Result<Self> {
         check::labels("labels", labels.iter().copied(), classes)?;
-        Ok(Self { blind: labels.clone(), labels, classes, doubt: None })
+        Ok(Self { blind: labels.clone(), labels, classes, doubt: None, known: None })
     }
 
     /// The class of each image.
@@ -62,7 +65,7 @@ impl PseudoLabels {
         let needed = rows.iter().max().map_or(0, |last| last + 1);
         check::at_least("pseudo labels", "rows", self.labels.len(), needed)?;
         let (labels, blind) = (select(&self.labels, rows), select(&self.blind, rows));
-        Ok(Self { labels, blind, classes: self.classes, doubt: self.doubt.clone() })
+        Ok(Self { labels, blind, classes: self.classes, doubt: self.doubt.clone(), known: None })
     }
 
     /// One candidate's score under these labels.
@@ -75,6 +78,11 @@ impl PseudoLabels {
     pub fn confusion(&self, candidate: &Candidate) -> Result<Confusion> {
         candidate.check_shape(self.labels.len(), self.classes)?;
         Ok(Confusion::new(self.classes, &self.labels, candidate.answers())?)
+    }
+
+    /// What the known labels behind these say of a candidate's true accuracy, if there are any.
+    pub(crate) fn accuracy(&self, candidate: &Candidate) -> Option<Accuracy> {
+        Some(self.known.as_ref()?.accuracy(candidate.answers(), &self.labels, self.classes))
     }
 
     pub(crate) fn blind_labels(&self) -> &[usize] {

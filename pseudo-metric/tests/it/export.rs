@@ -54,3 +54,53 @@ fn slow_pytorch_checkpoints_get_a_ranking_with_rivals() {
     assert_eq!((&*best.name, best.score), ("gain4", 1.0));
     assert!(best.scores["fid"] < 1e-9);
 }
+
+/// A generator with instance norms that keep running statistics, as those of StarGAN and Fixed-Point GAN do.
+const GENERATOR: &str = r#"
+import torch
+
+class Generator(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        norm = torch.nn.InstanceNorm2d(4, affine=True, track_running_stats=True)
+        self.main = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3, padding=1), norm, torch.nn.Conv2d(4, 1, 1))
+
+    def forward(self, x, c):
+        return self.main(torch.cat([x, c[:, :, None, None].expand(-1, -1, *x.shape[2:])], 1))
+"#;
+
+/// Saves what the generator gives in training mode, as its authors run it, for the first frame.
+const FIXED_POINT: &str = r#"
+import torch
+from fixed_point_gan import Translator
+from model import Generator
+CLASSES = ["dark", "bright"]
+
+def classifier():
+    return lambda images: images.mean((1, 2, 3))[:, None]
+
+def translator(checkpoint):
+    return Translator(Generator(), checkpoint, label=[1, 0])
+
+torch.manual_seed(0)
+generator, x = Generator(), torch.full((1, 1, 4, 4), 40 / 255 * 2 - 1)
+torch.save(generator.state_dict(), "G.ckpt")
+levels = (torch.tanh(x + generator(x, torch.tensor([[1.0, 0.0]]))) + 1) / 2
+open("expected", "wb").write(bytes((levels * 255).round().byte().flatten().tolist()))
+"#;
+
+#[test]
+#[ignore = "needs a `python` with PyTorch and Pillow"]
+fn slow_a_fixed_point_gan_gives_the_images_that_it_gave_in_training() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    save_frames(&path("target"), 4, |n| format!("{n}.png"));
+    fs::create_dir(path("code")).unwrap();
+    fs::write(path("code/model.py"), GENERATOR).unwrap();
+    fs::write(path("code/models.py"), FIXED_POINT).unwrap();
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/export.py");
+    let arguments = "--models code/models.py --target target --out out --grey G.ckpt".split(' ');
+    assert!(Command::new("python").arg(script).args(arguments).current_dir(&folder).status().unwrap().success());
+    let translated = fewshot_core::Image::open(path("out/translated/G/0.png")).unwrap();
+    assert_eq!(*translated.pixels(), fewshot_core::augment::Pixels::U8(fs::read(path("expected")).unwrap()));
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use pseudo_metric::metric::FidStatistics;
 use pseudo_metric::ndarray::{Array2, Axis, array};
-use pseudo_metric::{Ranker, Ranking, Result, Table, Tables};
+use pseudo_metric::{Origin, Ranker, Ranking, Result, Table, Tables};
 use tempfile::TempDir;
 
 use crate::scene::Scene;
@@ -277,4 +277,44 @@ fn a_table_lists_labelled_images_beside_it() {
     {
         assert!(read(&format!("file,state\n{text}")).unwrap_err().to_string().contains(cause));
     }
+}
+
+#[test]
+fn features_through_another_window_or_network_are_not_compared() {
+    let (features, halves) = (&b"1.5\n2.5\n8.5\n9.5\n"[..], &b"0.5\n0.5\n0.5\n0.5\n"[..]);
+    let folder =
+        folder(&[("features", features), ("source", features), ("p/a.csv", halves), ("p/untranslated.csv", halves)]);
+    let path = |name: &str| folder.path().join(name);
+    fs::create_dir(path("f")).unwrap();
+    fs::write(path("f/a.csv"), features).unwrap();
+    let read = |file: &str, network: &str, window| {
+        Origin { network: network.into(), window }.save_beside(path(file)).unwrap();
+        let tables = open(folder.path()).unwrap().candidate_features(path("f"));
+        tables.read_source(path("source")).map(drop).map_err(|error| error.to_string())
+    };
+    read("source", "one", Some([10.0, 20.0])).unwrap();
+    assert!(read("f/a.csv", "one", Some([30.0, 60.0])).unwrap_err().contains("window 30 to 60"));
+    assert!(read("f/a.csv", "another", None).unwrap_err().contains("from another"));
+    read("f/a.csv", "one", None).unwrap();
+    assert!(read("features", "one", Some([0.0, 9.0])).unwrap_err().contains("window 0 to 9"));
+    read("features", "one", Some([10.0, 20.0])).unwrap();
+}
+
+#[test]
+fn numbered_class_folders_need_the_order_of_the_columns() {
+    let folder = folder(&[]);
+    let mut names = Vec::from_iter((0..12).map(|number| number.to_string()));
+    names.sort();
+    let ids = Some(Vec::from_iter(names.iter().map(|name| format!("{name}/{name}.png"))));
+    let frame = fewshot_core::Image::new(1, 1, 1, fewshot_core::augment::Pixels::U8(vec![0])).unwrap();
+    for id in ids.iter().flatten().map(|id| folder.path().join("truth").join(id)) {
+        fs::create_dir_all(id.parent().unwrap()).unwrap();
+        fs::write(id, frame.to_png().unwrap()).unwrap();
+    }
+    let table = Table { values: Array2::eye(12), ids, ..Default::default() };
+    ["features", "p/a.npy"].iter().for_each(|name| table.save(folder.path().join(name)).unwrap());
+    let (tables, truth) = (open(folder.path()).unwrap(), folder.path().join("truth"));
+    assert!(tables.target().read_labels(&truth).unwrap_err().to_string().contains("torchvision's order"));
+    assert!(tables.clone().classes(names[1..].to_vec()).is_err());
+    assert_eq!(tables.classes(names).unwrap().target().read_labels(&truth).unwrap(), Vec::from_iter(0..12));
 }

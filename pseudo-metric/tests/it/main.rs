@@ -1,5 +1,6 @@
 //! The crate as its users see it.
 
+mod doubts;
 mod export;
 mod files;
 mod folders;

@@ -6,9 +6,7 @@ use fewshot_core::report::Page;
 use proptest::prelude::*;
 use pseudo_metric::metric::{self, Fid, Pseudo};
 use pseudo_metric::ndarray::{Array2, ArrayView2, array, s};
-use pseudo_metric::{
-    Candidate, Clusterer, Clusters, Doubt, Error, Preset, PseudoLabels, Ranker, Result, Study, Verdict,
-};
+use pseudo_metric::{Candidate, Clusterer, Clusters, Error, Preset, PseudoLabels, Ranker, Result, Study, Verdict};
 
 use crate::scene::{Scene, noise};
 
@@ -103,24 +101,9 @@ fn the_clusterer_decides_the_labels() {
     let scene = Scene::new(&[50; 2], 1.0);
     for preset in PRESETS {
         let params = |offset| Ranker::params().preset(preset).clusterer(Arc::new(Dealer(offset)));
-        assert!(scene.rank(params(0)).labels.labels().windows(2).all(|pair| pair[0] != pair[1]));
+        let dealt = scene.rank(params(0)).labels;
+        assert!(scene.quality(&dealt) < 0.6 && (4..100).all(|row| dealt.labels()[row] == dealt.labels()[row - 4]));
         assert!(matches!(scene.ranker(params(1), scene.candidates()).rank(), Err(Error::Clustering { .. })));
-    }
-}
-
-#[test]
-fn without_evidence_the_pick_stays_untranslated() {
-    for preset in PRESETS {
-        let params = || Ranker::params().preset(preset);
-        let clustered = Scene::new(&[100; 3], 1.0);
-        let guessing = clustered.ranker(params(), clustered.candidates_answering(|image| image % 3)).rank().unwrap();
-        let (shapeless, alone) =
-            (Scene::new(&[100; 3], 0.0).rank(params()), Scene::new(&[0, 300, 0], 1.0).rank(params()));
-        assert!(matches!(alone.verdict, Verdict::CannotTell(Doubt::OneClass { class: 1 })), "{:?}", alone.verdict);
-        for ranking in [guessing, shapeless, alone] {
-            assert_eq!(ranking.pick, Candidate::UNTRANSLATED);
-            assert!(ranking.summary().starts_with("Cannot tell: "));
-        }
     }
 }
 
@@ -210,6 +193,7 @@ fn bad_input_is_named() {
         (few.err(), "found 4 rows, but at least 5"),
         (Ranker::params().fit(Array2::ones((9, 3)).view()).err(), "all 9 rows are the same"),
         (Ranker::params().fit(array![[1.0], [f32::INFINITY]].view()).err(), "target features: row 2, column 1 is inf"),
+        (Ranker::params().known_labels([(3, 0), (3, 1)]).fit(scene.features.view()).err(), "give row 3 two classes"),
         (scene.ranker(Ranker::params(), vec![]).rank().err(), "no candidates"),
         (
             scene.ranker(Ranker::params(), scene.candidates()).add(scene.candidates().remove(2)).err(),
@@ -262,5 +246,12 @@ proptest! {
         let answers = Array2::from_shape_fn((rows, classes), |(row, class)| f32::from(row % named.min(classes) == class));
         ranker.add(Candidate::new("only", answers)?)?;
         prop_assert!((0.0..=1.0).contains(&ranker.rank()?.ranking[0].score));
+
+        let known = ranker.ask(named)?.into_iter().map(|row| (row, row % classes));
+        let mut informed = Ranker::params().known_labels(known).fit(features.view())?;
+        informed.add(ranker.candidates().next().unwrap().clone())?;
+        let accuracy = informed.rank()?.accuracy.unwrap();
+        let order = [0.0, accuracy.interval[0], accuracy.estimate, accuracy.interval[1], 1.0];
+        prop_assert!(accuracy.labels == named && order.is_sorted(), "{accuracy}");
     }
 }

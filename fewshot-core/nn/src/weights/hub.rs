@@ -13,7 +13,7 @@ use crate::{Architecture, Error, Result};
 pub(super) const FILE: &str = "model.safetensors";
 
 /// One published file of weights.
-pub(super) struct Release {
+pub(crate) struct Release {
     pub architecture: Architecture,
     pub repository: &'static str,
     pub revision: &'static str,

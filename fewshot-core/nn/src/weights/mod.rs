@@ -13,7 +13,8 @@ use candle_core::Device;
 use fewshot_core::Progress;
 
 use crate::{Architecture, Error, Result, Weight};
-use hub::{Hub, Release};
+use hub::Hub;
+pub(crate) use hub::Release;
 
 /// Where pretrained weights come from.
 #[derive(Clone, Debug, Default, PartialEq)]
