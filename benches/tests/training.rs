@@ -79,14 +79,14 @@ fn every_learner_lowers_its_loss_and_answers_alike_alone_in_a_batch_and_reloaded
 #[test]
 fn a_seed_gives_the_same_file_on_any_number_of_threads() {
     let (train, validation) = (stripes(&[10; 3], 0), stripes(&[3; 3], 1));
-    for learn in LEARNERS {
+    for (number, learn) in LEARNERS.into_iter().enumerate() {
         let [one, three, other] = [(1, 0), (3, 0), (3, 1)].map(|(threads, seed)| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             pool.install(|| {
                 bytes(&learn(conv4(), short().epochs(1).size(37).seed(seed), &train, Some(&validation)).unwrap())
             })
         });
-        assert!(one == three && one != other);
+        assert_eq!((one == three, one == other), (true, false), "learner {number}");
     }
 }
 

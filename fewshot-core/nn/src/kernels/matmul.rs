@@ -2,6 +2,7 @@
 
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
 pub(super) use rten_tensor::Matrix;
+use rten_tensor::MatrixLayout;
 use rten_tensor::storage::Alloc;
 
 use super::buffer;
@@ -40,7 +41,13 @@ pub(super) fn multiply(out: &mut [f32], a: Matrix<f32>, b: &Packed) {
 
 /// `out += aᵀ · b`
 pub(super) fn add_transposed_product(out: &mut [f32], a: Matrix<f32>, b: Matrix<f32>) {
-    product(out, a.transposed(), GemmInputB::Unpacked(b), 1.0);
+    if a.cols() > 1 {
+        return product(out, a.transposed(), GemmInputB::Unpacked(b), 1.0);
+    }
+    // rten-gemm cuts a result of one row by the number of threads, and rounds differently at the cuts.
+    for row in 0..a.rows() {
+        out.iter_mut().enumerate().for_each(|(column, sum)| *sum += a[[row, 0]] * b[[row, column]]);
+    }
 }
 
 fn product(out: &mut [f32], a: Matrix<f32>, b: GemmInputB<f32>, beta: f32) {
