@@ -3,6 +3,7 @@
 use criterion::{Criterion, SamplingMode, Throughput};
 
 fn main() {
+    fewshot_nn::keep_freed_memory();
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
     for work in fewshot_benches::compared().into_iter().chain(fewshot_benches::sizes()) {
         let (group, name) = work.name.split_once(' ').expect("a group and a name");

@@ -10,10 +10,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fewshot_core::augment::{Pipeline, Resize};
+use fewshot_core::internal::read_images;
 use fewshot_core::ndarray::Array2;
-use fewshot_core::{
-    Classifier, Dataset, Embedder, Evaluation, Folder, Progress, Subset, Transform, embed_all, labels, read_images,
-};
+use fewshot_core::{Classifier, Dataset, Embedder, Evaluation, Folder, Progress, Subset, Transform, embed_all, labels};
 use fewshot_nn::{Architecture, EncoderEmbedder, Training};
 use fewshot_proto::Prototypical;
 use fewshot_translate::FixedPointGan;
@@ -47,7 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let inception = fewshot_benches::network(Architecture::InceptionV3, 3);
     let inception = EncoderEmbedder::new(Arc::new(inception), Arc::new(Resize::new(75, 75).bicubic()));
     let half = Subset::new(&target, (0..target.len()).step_by(2))?;
-    let images = read_images(&half, &(0..half.len()).collect::<Vec<_>>())?;
+    let images = read_images(&half, 0..half.len())?;
     let source_features = embed_all(&inception, &Subset::new(&source, (0..source.len()).step_by(10))?, &quiet)?;
     let mut candidates = Vec::new();
     for (name, translator) in &translators {

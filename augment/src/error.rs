@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::{Depth, Image, Region};
+use crate::{Depth, Image, PartError, Region};
 
 /// The result of reading or transforming an image.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -15,7 +15,11 @@ pub enum Error {
     Shape { width: usize, height: usize, channels: usize, samples: usize },
     /// A file could not be read as an image.
     #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: Box<Error> },
+    File {
+        path: PathBuf,
+        #[source]
+        cause: Box<Error>,
+    },
     /// The bytes could not be read.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -47,15 +51,9 @@ pub enum Error {
     /// A setting is outside its range, or does not suit the image.
     #[error("invalid {name}: {reason}")]
     Setting { name: &'static str, reason: String },
-    /// A part does not implement `to_part`.
-    #[error("{0} cannot be saved: implement its `to_part`")]
-    NotSaveable(&'static str),
-    /// The registry has no loader for a saved part.
-    #[error("unknown kind of part `{0}`: add its loader to the registry")]
-    UnknownKind(String),
-    /// A part's config or tensors are not what its kind needs.
-    #[error("the part `{kind}` is damaged: {reason}")]
-    DamagedPart { kind: String, reason: String },
+    /// A part could not be saved or restored.
+    #[error(transparent)]
+    Part(#[from] PartError),
     /// An error from an implementation outside this crate.
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),

@@ -23,7 +23,7 @@ impl Image {
     /// The most bytes of samples that a file or a transform may give.
     pub const MAX_BYTES: usize = 384 << 20;
 
-    /// Wraps samples of 1 (grey) or 3 (RGB) channels.
+    /// Wraps samples of 1 (grey) or 3 (RGB) channels. Fails if the samples do not fill the size, or there are none.
     pub fn new(width: usize, height: usize, channels: usize, pixels: Pixels) -> Result<Self> {
         let samples = pixels.len();
         let expected = width.checked_mul(height).and_then(|area| area.checked_mul(channels));
@@ -69,7 +69,7 @@ impl Image {
         xxhash_rust::xxh3::xxh3_64_with_seed(bytes, (self.width as u64) << 32 | self.height as u64)
     }
 
-    /// The image as a PNG file. Integers are kept exactly; floats from 0 to 1 become 8-bit.
+    /// The image as a PNG file. Integers are kept exactly; floats from 0 to 1 become 8-bit. Fails if the encoder does.
     pub fn to_png(&self) -> Result<Vec<u8>> {
         use ExtendedColorType::{L8, L16, Rgb8, Rgb16};
         let rounded: Vec<u8>;
@@ -123,8 +123,7 @@ impl Image {
 
 impl Hash for Image {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        (self.width, self.height).hash(hasher);
-        with_samples!(self.pixels(), samples => hasher.write(bytemuck::cast_slice(samples)));
+        self.fingerprint().hash(hasher);
     }
 }
 

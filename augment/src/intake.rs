@@ -96,9 +96,10 @@ impl Intake {
 
     /// This intake with the depth and window of the training frames, which are read one at a time.
     ///
-    /// The window spans every value that most of some 3×3 patch reaches, and a tenth more on each side. So dead
-    /// pixels and lines do not set it, while a hot spot of five pixels in one frame does.
-    /// Fitting again at another depth drops a [`window`](Self::window) that was set, whose units no longer hold.
+    /// The window spans every value that most of some 3×3 patch reaches, and a tenth more on each side. So dead pixels
+    /// and lines do not set it, while a hot spot of five pixels in one frame does. Fitting again at another depth drops
+    /// a [`window`](Self::window) that was set, whose units no longer hold. Fails if there are no frames, their depths
+    /// differ, or the region, mask or window does not suit them.
     pub fn fit<I: Borrow<Image>, E: From<Error>>(
         &self,
         frames: impl IntoIterator<Item = Result<I, E>>,

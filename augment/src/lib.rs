@@ -44,7 +44,7 @@ mod write;
 pub use error::{Error, Result};
 pub use image::Image;
 pub use intake::Intake;
-pub use part::{Part, Registry, Values};
+pub use part::{Part, PartError, Registry, Values};
 pub use pipeline::Pipeline;
 pub use pixels::{Depth, Pixels};
 pub use raw::{Mosaic, RawFormat, RawFrame, Samples};
@@ -52,3 +52,19 @@ pub use read::{Frames, Summary, is_image_file};
 pub use transform::Transform;
 pub use transforms::*;
 pub use view::{Reframe, Region};
+
+/// Makes the `Debug` form of these types their name. It is for trait objects, so that the types which hold them can
+/// derive theirs, and for types that hold closures, threads or large buffers.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! debug_as_name {
+    ($($type:ty),+) => {$(
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.write_str(std::any::type_name::<Self>())
+            }
+        }
+    )+};
+}
+
+debug_as_name!(dyn Transform + '_, Registry);

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Error, Image, Part, Reframe, Result};
+use crate::{Image, Part, PartError, Reframe, Result};
 
 /// Makes one image from another: an augmentation, a preprocessing step or a translator.
 pub trait Transform: Send + Sync {
@@ -9,7 +9,7 @@ pub trait Transform: Send + Sync {
 
     /// The saved form, which a loader in the [`Registry`](crate::Registry) restores.
     fn to_part(&self) -> Result<Part> {
-        Err(Error::NotSaveable(std::any::type_name::<Self>()))
+        Err(PartError::NotSaveable(std::any::type_name::<Self>()).into())
     }
 
     /// What [`apply`](Self::apply) would do to an image of this size, if that is only to crop or resize it.

@@ -10,7 +10,8 @@ use crate::{Depth, Error, Image, Pixels, Result};
 impl Image {
     /// The bytes of a file that reads back as this very image, with its depth, and that file's extension.
     ///
-    /// It is a PNG for 8 and 16 bits, a PGM or PPM for the depths between, and a TIFF for floats.
+    /// It is a PNG for 8 and 16 bits, a PGM or PPM for the depths between, and a TIFF for floats. Fails if the encoder
+    /// does.
     pub fn to_file(&self) -> Result<(Vec<u8>, &'static str)> {
         let (width, height, grey) = (self.width() as u32, self.height() as u32, self.channels() == 1);
         match (self.pixels(), self.depth()) {

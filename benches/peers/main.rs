@@ -16,6 +16,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Figures = BTreeMap<String, Vec<(f64, String)>>;
 
 fn main() -> Result<()> {
+    fewshot_nn::keep_freed_memory();
     let (flags, texts): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|argument| argument.starts_with("--"));
     let [ours_only, sizes] = ["--ours", "--sizes"].map(|name| flags.iter().any(|flag| flag == name));
     let with_peers = !ours_only && !sizes;

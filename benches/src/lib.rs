@@ -23,6 +23,8 @@ pub struct Work {
     pub prepare: Box<dyn Fn() -> Timer>,
 }
 
+fewshot_core::augment::debug_as_name!(Work);
+
 impl Work {
     fn new<T, Run>(name: impl Into<String>, items: usize, prepare: impl Fn() -> Run + 'static) -> Self
     where

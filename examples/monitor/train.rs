@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use fewshot_core::augment::{Intake, Region};
 use fewshot_core::{Dataset, Image, Model, Subset};
 use fewshot_examples::{device, open_classes, progress_bar};
-use fewshot_nn::{Architecture, Network, Training, Weights};
+use fewshot_nn::{Architecture, Encoder, Network, Training, Weights};
 use fewshot_proto::{Learner, Prototypical};
 use fewshot_siamese::Siamese;
 
@@ -146,19 +146,12 @@ impl Args {
         );
         let paper = self.preset == Some(Preset::Paper);
         let architecture = self.encoder.unwrap_or(if paper { Architecture::Vgg16Bn } else { Architecture::Conv4 });
-        let (encoder, training) = if architecture.is_pretrained() {
-            let encoder = Network::pretrained(architecture, &self.weights(), &device()?, &progress_bar())?;
-            // VGG16 at its published size would take a tenth of a second a frame.
-            let size = if architecture == Architecture::Vgg16 { 84 } else { architecture.input_size() };
-            (encoder, Training::fine_tuning().size(size))
-        } else {
-            (Network::random(architecture, 3, self.seed, &device()?)?, Training::default())
-        };
-        // The paper flattens the last map.
-        let last_map =
-            encoder.layers().into_iter().rfind(|layer| paper && layer.starts_with("pool") && layer != "pooled");
-        let encoder = encoder.up_to(last_map.as_deref().unwrap_or("pooled"))?.int8(self.int8);
-        let training = if paper { Training::paper() } else { training }
+        let encoder = match architecture.is_pretrained() {
+            true => Network::pretrained(architecture, &self.weights(), &device()?, &progress_bar())?,
+            false => Network::random(architecture, 3, self.seed, &device()?)?,
+        }
+        .int8(self.int8);
+        let training = if paper { Training::paper() } else { encoder.training() }
             .with(self.size, Training::size)
             .with(self.epochs, Training::epochs)
             .with(self.learning_rate, Training::learning_rate)

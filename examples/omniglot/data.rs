@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use fewshot_core::augment::{Invert, Pipeline, QuarterTurns, Resize};
-use fewshot_core::{Dataset, Folder, Image, Memory, Transform, list_folder};
+use fewshot_core::internal::list_folder;
+use fewshot_core::{Dataset, Folder, Image, Memory, Transform};
 use rayon::prelude::*;
 
 pub const SIDE: usize = 28;

@@ -49,7 +49,7 @@ fn preview(arguments: &Arguments) -> Result<()> {
     let frame = frames.get(0)?;
     if let Some(path) = &arguments.out {
         let png = sheet(&views(&frame, arguments)?)?.to_png()?;
-        fewshot_core::write_atomically(path, |file| file.write_all(&png))?;
+        fewshot_core::internal::write_atomically(path, |file| file.write_all(&png))?;
     }
     let text = if arguments.json {
         let mut json = serde_json::to_value(summary)?;

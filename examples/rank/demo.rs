@@ -4,7 +4,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use fewshot_core::augment::{Gamma, Levels, Pipeline, Resize};
 use fewshot_core::ndarray::Array2;
-use fewshot_core::{Classifier, Dataset, Embedder, Image, Memory, Model, Prototypes, Transform, embed_all, labels};
+use fewshot_core::{
+    Classifier, Dataset, Embedder, Image, Model, Prototypes, Transform, Transformed, embed_all, labels,
+};
 use fewshot_examples::flames::Camera;
 use fewshot_examples::{note, progress_bar};
 use pseudo_metric::{Candidate, Ranker, metric};
@@ -35,17 +37,13 @@ impl Embedder for Thumbnails {
     }
 }
 
-fn transformed(images: &dyn Dataset, transform: &dyn Transform) -> Result<Memory> {
-    let images = (0..images.len()).map(|index| Ok(transform.apply(&images.image(index)?, 0)?));
-    Ok(Memory::unlabelled(images.collect::<Result<Vec<_>>>()?))
-}
-
 pub fn run(args: Args, json: bool) -> Result<()> {
     note("These flames are synthetic: the figures show that the program works, not how well it does on real images.");
     note("A second camera sees them darker. The candidates are 15 settings of gamma and gain, and no translation.");
     let (source, scenes, progress) = (Camera::Visible.dataset(50, 0), Camera::Visible.dataset(50, 1), progress_bar());
     let model = Model::params(Arc::new(Thumbnails), Prototypes::euclidean()).fit(&source)?;
-    let target = transformed(&scenes, &Pipeline::new().then(Gamma::new(1.8)).then(Levels::new(0.5, 0.0)))?;
+    let second_camera = Pipeline::new().then(Gamma::new(1.8)).then(Levels::new(0.5, 0.0));
+    let target = Transformed(&scenes, &second_camera);
 
     let embed = |images: &dyn Dataset| embed_all(&Thumbnails, images, &progress);
     let rivals = metric::all(Some(embed(&source)?.view()))?;
@@ -57,7 +55,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     for gamma in [0.3, 0.55, 1.0] {
         for gain in [0.6, 1.2, 2.0, 3.0, 5.0] {
             let correction = Pipeline::new().then(Levels::new(gain, 0.0)).then(Gamma::new(gamma));
-            add(&format!("gain {gain}, gamma {gamma}"), &transformed(&target, &correction)?)?;
+            add(&format!("gain {gain}, gamma {gamma}"), &Transformed(&target, &correction))?;
         }
     }
     let report = args.report.as_deref().unwrap_or(Path::new("rank-report.html"));

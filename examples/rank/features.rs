@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use fewshot_core::augment::Intake;
-use fewshot_core::ndarray::Array2;
-use fewshot_core::{Embedder, Folder, Image, Transform, fit_intake};
+use fewshot_core::{Folder, fit_intake};
 use fewshot_examples::{device, outln, progress_bar};
-use fewshot_nn::{Architecture, EncoderEmbedder, Weights};
+use fewshot_nn::{Architecture, Extractor, Weights};
 use pseudo_metric::{Blobs, Origin, Preset, Table};
 use serde_json::json;
 
@@ -49,36 +48,10 @@ pub struct NetworkArgs {
 
 impl NetworkArgs {
     pub fn load(&self, preset: Preset, intake: Intake) -> Result<Extractor> {
-        let layer = self.layer.as_deref().unwrap_or(match (self.encoder, preset) {
-            (Architecture::InceptionV3, Preset::Paper) => "Mixed_7c.branch_pool.conv",
-            (Architecture::Vgg16, _) => "pool5",
-            (Architecture::Dinov2Small, _) => "block12.cls",
-            _ => "pooled",
-        });
+        let is_paper = (self.encoder, preset) == (Architecture::InceptionV3, Preset::Paper);
+        let layer = self.layer.as_deref().or(is_paper.then_some(Extractor::PAPER_LAYER));
         let weights = self.weights.clone().map(Weights::Path).unwrap_or_default();
-        let network = EncoderEmbedder::pretrained(self.encoder, layer, &weights, &device()?, &progress_bar())?;
-        let (side, filter) =
-            (self.encoder.input_size(), if self.encoder == Architecture::Vgg16 { "bilinear" } else { "bicubic" });
-        let published = self.encoder.published_weights().unwrap_or_default();
-        let weights = self.weights.as_ref().map_or(published.into(), |path| path.display().to_string());
-        let description = format!(
-            "{} with the weights {weights}, layer {layer}; whole frame resized to {side} px, antialiased {filter}",
-            self.encoder
-        );
-        Ok(Extractor { intake, network, description })
-    }
-}
-
-/// A network behind the window that brings thermal and other deep frames into its range.
-pub struct Extractor {
-    intake: Intake,
-    network: EncoderEmbedder,
-    pub description: String,
-}
-
-impl Embedder for Extractor {
-    fn embed(&self, images: &[Image]) -> fewshot_core::Result<Array2<f32>> {
-        self.network.embed(&images.iter().map(|image| self.intake.apply(image, 0)).collect::<Result<Vec<_>, _>>()?)
+        Ok(Extractor::new(self.encoder, layer, &weights, &device()?, &progress_bar())?.intake(intake))
     }
 }
 
@@ -89,10 +62,10 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         (Blobs::fit(&images)?.columns(&images, &progress)?, Origin { network, window: None })
     } else {
         let intake = args.window.iter().fold(Intake::default(), |intake, ends| intake.window(ends[0]..=ends[1]));
-        let extractor = args.network.load(args.preset.into(), fit_intake(&intake, &images)?)?;
-        let window =
-            extractor.intake.range().filter(|range| *range != (0.0..=255.0)).map(|range| range.into_inner().into());
-        (fewshot_core::embed_all(&extractor, &images, &progress)?, Origin { network: extractor.description, window })
+        let intake = fit_intake(&intake, &images)?;
+        let window = intake.range().filter(|range| *range != (0.0..=255.0)).map(|range| range.into_inner().into());
+        let extractor = args.network.load(args.preset.into(), intake)?;
+        (fewshot_core::embed_all(&extractor, &images, &progress)?, Origin { network: extractor.to_string(), window })
     };
     let (rows, columns) = values.dim();
     Table::of_folder(&args.images, &images, values).save(&args.out)?;

@@ -5,9 +5,10 @@ use fewshot_core::augment::{Depth, Intake};
 use fewshot_core::ndarray::Array2;
 use fewshot_core::{Embedder, Folder, Model, embed_all, fit_intake};
 use fewshot_examples::{load_model, note, progress_bar};
+use fewshot_nn::Extractor;
 use pseudo_metric::{Blobs, Folders, Preset};
 
-use crate::features::{Extractor, NetworkArgs};
+use crate::features::NetworkArgs;
 use crate::ranking::Options;
 
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let extractor = args.network.load(args.options.preset.into(), fit_intake(&Intake::default(), images)?)?;
     let mut ranker = params.fit(embed_all(&extractor, images, &progress)?.view())?;
     folders.add_to(&mut ranker, source.as_ref().map(|(extractor, _)| extractor as &dyn Embedder))?;
-    output.rank(&ranker, &extractor.description, source.as_ref().map(|(rivals, _)| &*rivals.description), json)
+    output.rank(&ranker, &extractor.to_string(), source.map(|(rivals, _)| rivals.to_string()).as_deref(), json)
 }
 
 /// The extractor for the rivals, which see images through the classifier's window, and the source's features.

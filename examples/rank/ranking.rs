@@ -9,7 +9,7 @@ use fewshot_examples::{note, outln, progress_bar};
 use pseudo_metric::{Clusters, Preset, Ranker, RankerParams, Study, Target, metric};
 use serde_json::json;
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum PresetName {
     /// Let the candidates guide the clustering
     #[default]

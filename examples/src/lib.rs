@@ -47,3 +47,26 @@ pub fn open_classes(path: &Path) -> Result<Folder> {
     }
     Ok(folder)
 }
+
+/// Every Rust snippet in the manual is compiled as it is shown.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../docs/adapting.md")]
+    mod adapting {}
+    #[doc = include_str!("../../docs/composing.md")]
+    mod composing {}
+    #[doc = include_str!("../../docs/evaluating.md")]
+    mod evaluating {}
+    #[doc = include_str!("../../docs/images.md")]
+    mod images {}
+    #[doc = include_str!("../../docs/learner.md")]
+    mod learner {}
+    #[doc = include_str!("../../docs/monitoring.md")]
+    mod monitoring {}
+    #[doc = include_str!("../../docs/ranking.md")]
+    mod ranking {}
+    #[doc = include_str!("../../docs/training.md")]
+    mod training {}
+}

@@ -22,11 +22,15 @@ fn clear_bar() {
 
 /// Runs a program, and turns its error into a message and a failing exit code. A closed stdout is no failure.
 pub fn run(program: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    fewshot_nn::keep_freed_memory();
     let outcome = program();
     clear_bar();
     match outcome {
         Err(error) if error.downcast_ref::<io::Error>().is_none_or(|io| io.kind() != io::ErrorKind::BrokenPipe) => {
-            note(format!("error: {error:#}"));
+            // Our own errors quote their causes already.
+            let causes = error.chain().map(ToString::to_string);
+            let whole = causes.reduce(|all, cause| if all.ends_with(&cause) { all } else { format!("{all}: {cause}") });
+            note(format!("error: {}", whole.unwrap_or_default()));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

@@ -27,7 +27,7 @@ impl Progress {
         Self(Some(Arc::new(callback)))
     }
 
-    /// Tells the callback of a step.
+    /// Tells the callback of a step. Fails if the callback cancels.
     pub fn report(&self, stage: &str, done: usize, total: usize) -> Result<()> {
         match &self.0 {
             Some(callback) if callback(Step { stage, done, total }).is_break() => Err(Error::Cancelled),

@@ -1,6 +1,7 @@
 use ndarray::Array2;
 
-use crate::{Image, Part, Result, SceneChange, augment};
+use crate::stats::argmax;
+use crate::{Error, Image, Part, Result, SceneChange, augment};
 
 /// Images by index, read on demand.
 pub trait Dataset: Send + Sync {
@@ -12,7 +13,7 @@ pub trait Dataset: Send + Sync {
         self.len() == 0
     }
 
-    /// The image at an index below [`len`](Self::len).
+    /// The image at an index, or an error if it cannot be read or the index is not below [`len`](Self::len).
     fn image(&self, index: usize) -> Result<Image>;
 
     /// The same image, perhaps smaller if that is quicker to read: see [`Image::open_reduced`].
@@ -53,7 +54,7 @@ pub trait Embedder: Send + Sync {
 
     /// The saved form, which a loader in the [`Registry`](crate::Registry) restores.
     fn to_part(&self) -> Result<Part> {
-        Err(augment::Error::NotSaveable(std::any::type_name::<Self>()).into())
+        Err(augment::PartError::NotSaveable(std::any::type_name::<Self>()).into())
     }
 }
 
@@ -75,24 +76,16 @@ pub struct Prediction {
 }
 
 impl Prediction {
-    /// The answer that one probability a class amounts to, with no novelty. The first class wins a tie.
+    /// The answer that one probability a class amounts to, with no novelty. The first class wins a tie. Fails if there
+    /// is not one number from 0 to 1 for each class.
     pub fn new(classes: &[String], probabilities: Vec<f32>) -> Result<Self> {
-        let best = probabilities.iter().copied().enumerate().reduce(|a, b| if b.1 > a.1 { b } else { a });
-        match best {
-            Some((label, confidence))
-                if probabilities.len() == classes.len() && probabilities.iter().all(|p| (0.0..=1.0).contains(p)) =>
-            {
-                let class = classes[label].clone();
-                Ok(Self { class, label, confidence, probabilities, novelty: None, unknown: false })
-            }
-            _ => Err(crate::Error::Setting {
-                name: "probabilities",
-                reason: format!(
-                    "{probabilities:?} is not one number from 0 to 1 for each of {} classes",
-                    classes.len()
-                ),
-            }),
+        let is_valid = probabilities.len() == classes.len() && probabilities.iter().all(|p| (0.0..=1.0).contains(p));
+        if classes.is_empty() || !is_valid {
+            return Err(Error::Probabilities { found: probabilities, classes: classes.len() });
         }
+        let label = argmax(&probabilities);
+        let (class, confidence) = (classes[label].clone(), probabilities[label]);
+        Ok(Self { class, label, confidence, probabilities, novelty: None, unknown: false })
     }
 }
 

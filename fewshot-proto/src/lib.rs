@@ -15,39 +15,44 @@
 //! ```
 //!
 //! [`Prototypical`] trains an encoder instead, from random or pretrained weights. [`Ridge`], the default learner's
-//! head, also works over any [`Embedder`](fewshot_core::Embedder) through [`Model::params`].
+//! head, also works over any [`Embedder`] through [`Model::params`].
+//!
+//! This crate re-exports all of `fewshot-core`, so it is the only dependency that a program needs.
 //!
 //! # Features
 //!
+//! - `report` and `video` (on by default) are those of [`fewshot_core`].
 //! - `download` (on by default) fetches pretrained [`Weights`] from Hugging Face.
 //! - `cuda` and `metal` turn on candle's back ends, for a [`Device`] other than the CPU.
 
-mod algebra;
 mod learner;
 mod prototypical;
-mod ridge;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use fewshot_core::{self, Classifier, Dataset, Folder, Image, Memory, Model, Prediction, Progress, Registry};
-use fewshot_core::{Embedder, Head};
-pub use fewshot_nn::{self, Architecture, Device, Encoder, Error, Network, Result, Training, Weights};
+pub use fewshot_core::augment::{Intake, RawFormat, RawFrame, Region};
+#[cfg(feature = "report")]
+pub use fewshot_core::report::Page;
+pub use fewshot_core::stream::Stream;
+pub use fewshot_core::{self, *};
+pub use fewshot_nn::{
+    self, Architecture, Device, Encoder, Error, Extractor, ModuleEncoder, Network, Result, Training, Weights,
+    candle_core, candle_nn, keep_freed_memory, ops,
+};
 pub use learner::Learner;
 use learner::PooledEmbedder;
 pub use prototypical::*;
-pub use ridge::Ridge;
 
 /// Adds the loaders of every part that this crate's models are made of. Networks put their weights on `device`.
 pub fn register(registry: &mut Registry, device: &Device) {
     fewshot_core::register(registry);
     fewshot_nn::register(registry, device);
-    registry
-        .register::<dyn Head>(Ridge::KIND, |part, _| Ok(Arc::new(Ridge::load(part)?)))
-        .register::<dyn Embedder>(PooledEmbedder::KIND, |part, all| Ok(Arc::new(PooledEmbedder::load(part, all)?)));
+    registry.register::<dyn Embedder>(PooledEmbedder::KIND, |part, all| Ok(Arc::new(PooledEmbedder::load(part, all)?)));
 }
 
 /// Reads a saved model, to run on the CPU. For another device or your own parts, see [`register`] and [`Model::load`].
+/// Fails if the file cannot be read, is damaged, has a later format or holds an unknown kind of part.
 pub fn load(path: impl AsRef<Path>) -> Result<Model> {
     let mut registry = Registry::default();
     register(&mut registry, &Device::Cpu);

@@ -24,6 +24,7 @@ use fewshot_nn::{Encoder, Objective, Result, Score, Training};
 /// assert_eq!(model.classify(&[frame(210)])?[0].class, "lit");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[derive(Debug)]
 #[must_use]
 pub struct Prototypical {
     encoder: Arc<dyn Encoder>,
@@ -49,16 +50,19 @@ impl Prototypical {
     /// each, or fewer from a small class.
     pub fn new(encoder: impl Encoder + 'static) -> Self {
         let objective = Episodic { ways: 12, shots: 3, queries: 3, shrink: true, loss: PrototypeLoss::UnitLength };
-        Self { encoder: Arc::new(encoder), training: Training::default(), objective }
+        Self { training: encoder.training(), encoder: Arc::new(encoder), objective }
     }
 
     /// The flame paper's preset: its loss, [`Training::paper`], and episodes of every class with 5 support and 5 query
-    /// images each. The paper's encoder is VGG16-BN up to `pool5`.
+    /// images each. The encoder's last map is flattened, which gives the paper's 2,048 features for its VGG16-BN.
     pub fn paper(encoder: impl Encoder + 'static) -> Self {
-        Self::new(encoder).training(Training::paper()).episodes(usize::MAX, 5, 5).loss(PrototypeLoss::Paper)
+        Self::new(encoder.without_final_mean())
+            .training(Training::paper())
+            .episodes(usize::MAX, 5, 5)
+            .loss(PrototypeLoss::Paper)
     }
 
-    /// The settings of the training loop.
+    /// The settings of the training loop, in place of [the encoder's own](Encoder::training).
     pub fn training(self, training: Training) -> Self {
         Self { training, ..self }
     }
@@ -73,7 +77,14 @@ impl Prototypical {
         Self { objective: Episodic { loss, ..self.objective }, ..self }
     }
 
-    /// Trains, keeps the weights that do best on `validation`, and takes the prototypes from all of `train`.
+    /// As [`fit`](Self::fit) with a validation set, in the form that the default learner takes one. Fails if `fit`
+    /// would.
+    pub fn fit_with_validation(self, train: &dyn Dataset, validation: &dyn Dataset) -> Result<Model> {
+        self.fit(train, Some(validation))
+    }
+
+    /// Trains, keeps the weights that do best on `validation`, and takes the prototypes from all of `train`. Fails if a
+    /// setting is out of range, an image cannot be used, a class is too small for a batch, or training diverges.
     pub fn fit(self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
         self.training.fit(self.encoder, |_, _| Ok(self.objective), train, validation)
     }

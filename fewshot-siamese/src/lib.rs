@@ -14,7 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The features `download`, `cuda` and `metal` are those of [`fewshot_nn`].
+//! The features `download`, `cuda` and `metal` are those of [`fewshot_nn`], and `report` and `video` those of [`fewshot_core`].
 
 mod pairs;
 mod similarity;
@@ -41,6 +41,7 @@ use similarity::Similarity;
 /// assert_eq!(model.classify(&[frame(210)])?[0].class, "lit");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[derive(Debug)]
 #[must_use]
 pub struct Siamese {
     encoder: Arc<dyn Encoder>,
@@ -53,16 +54,16 @@ impl Siamese {
     /// Our defaults: every pair among 6 images from each of up to 12 classes, features of length 1, and a similarity
     /// that starts as their plain L1 distance, so that it cannot collapse.
     pub fn new(encoder: impl Encoder + 'static) -> Self {
-        Self { encoder: Arc::new(encoder), training: Training::default(), pairing: Pairing::All, neighbours: 5 }
+        Self { training: encoder.training(), encoder: Arc::new(encoder), pairing: Pairing::All, neighbours: 5 }
     }
 
     /// The flame paper's preset: [`Training::paper`], 15 anchors with one matching and one differing image each, and two
-    /// dense layers over the features' absolute difference. The paper's encoder is VGG16-BN up to `pool5`.
+    /// dense layers over the features' absolute difference. The encoder's last map is flattened, which gives the paper's 2,048 features for its VGG16-BN.
     pub fn paper(encoder: impl Encoder + 'static) -> Self {
-        Self { pairing: Pairing::Anchored, ..Self::new(encoder).training(Training::paper()) }
+        Self { pairing: Pairing::Anchored, ..Self::new(encoder.without_final_mean()).training(Training::paper()) }
     }
 
-    /// The settings of the training loop.
+    /// The settings of the training loop, in place of [the encoder's own](Encoder::training).
     pub fn training(self, training: Training) -> Self {
         Self { training, ..self }
     }
@@ -72,7 +73,14 @@ impl Siamese {
         Self { neighbours, ..self }
     }
 
-    /// Trains, keeps the weights that do best on `validation`, and embeds all of `train` as the neighbours.
+    /// As [`fit`](Self::fit) with a validation set, in the form that the default learner takes one. Fails if `fit`
+    /// would.
+    pub fn fit_with_validation(self, train: &dyn Dataset, validation: &dyn Dataset) -> Result<Model> {
+        self.fit(train, Some(validation))
+    }
+
+    /// Trains, keeps the weights that do best on `validation`, and embeds all of `train` as the neighbours. Fails if a
+    /// setting is out of range, an image cannot be used, a class is too small for a batch, or training diverges.
     pub fn fit(self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
         let Self { encoder, training, pairing, neighbours } = self;
         if neighbours == 0 {
@@ -97,6 +105,7 @@ pub fn register(registry: &mut Registry, device: &Device) {
 }
 
 /// Opens a saved Siamese model on the CPU. For another device or your own parts, see [`register`] and [`Model::load`].
+/// Fails if the file cannot be read, is damaged, has a later format or holds an unknown kind of part.
 pub fn load(path: impl AsRef<Path>) -> Result<Model> {
     let mut registry = Registry::default();
     register(&mut registry, &Device::Cpu);

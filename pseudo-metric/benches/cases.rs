@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use fewshot_core::list_folder;
+use fewshot_core::internal::list_folder;
 use pseudo_metric::ndarray::{Array2, Axis};
 use pseudo_metric::{Candidate, Preset, PseudoLabels, Ranker, RankerParams, Result, Study, Tables, Verdict};
 use rand::seq::SliceRandom;

@@ -1,3 +1,4 @@
+use fewshot_core::internal::for_each_batch;
 use fewshot_core::{Dataset, Image, Progress};
 use ndarray::Array2;
 use rayon::prelude::*;
@@ -24,7 +25,8 @@ pub struct Blobs {
 }
 
 impl Blobs {
-    /// Takes Otsu's threshold over a sample of the images, and calls the rarer side blobs.
+    /// Takes Otsu's threshold over a sample of the images, and calls the rarer side blobs. Fails if there are no
+    /// images, or one cannot be read.
     pub fn fit(images: &dyn Dataset) -> Result<Self> {
         let mut levels = Vec::new();
         for index in sample(images.len(), FITTED_IMAGES, 0) {
@@ -60,19 +62,19 @@ impl Blobs {
         [count as f32, share / count.max(1) as f32, share]
     }
 
-    /// A row of [`measure`](Self::measure) for each image.
+    /// A row of [`measure`](Self::measure) for each image. Fails if an image cannot be read.
     pub fn columns(&self, images: &dyn Dataset, progress: &Progress) -> Result<Array2<f32>> {
         let mut rows = Vec::with_capacity(images.len());
-        while rows.len() < images.len() {
-            let batch = (rows.len()..images.len().min(rows.len() + 256)).into_par_iter();
-            rows.extend(batch.map(|index| Ok(self.measure(&images.image(index)?))).collect::<Result<Vec<_>>>()?);
-            progress.report("measuring blobs", rows.len(), images.len())?;
-        }
+        for_each_batch(images, usize::MAX, "measuring blobs", progress, |_, images| {
+            rows.par_extend(images.par_iter().map(|image| self.measure(image)));
+            Ok(())
+        })?;
         Ok(rows.into())
     }
 }
 
-fn grey(image: &Image) -> Vec<f32> {
+/// The mean of each pixel's channels.
+pub(crate) fn grey(image: &Image) -> Vec<f32> {
     image.unit_samples().chunks(image.channels()).map(|pixel| pixel.iter().sum::<f32>() / pixel.len() as f32).collect()
 }
 

@@ -32,11 +32,12 @@ impl Candidate {
             return Err(Error::NotProbabilities { candidate: name, row: row + 1, fault });
         }
         let probabilities = two_columns_at_least(probabilities, |p| 1.0 - p);
-        let answers = probabilities.rows().into_iter().map(|row| argmax(row.iter().map(|&p| p.into()))).collect();
+        let answers = probabilities.rows().into_iter().map(argmax).collect();
         Ok(Self { name, probabilities, answers, features: None })
     }
 
-    /// A candidate from logits, through a softmax or, for a single column, a sigmoid.
+    /// A candidate from logits, through a softmax or, for a single column, a sigmoid. Fails if a value is not finite,
+    /// or the rows are probabilities already.
     pub fn from_logits(name: impl Into<String>, logits: Array2<f32>) -> Result<Self> {
         let name = checked(name.into(), logits.view())?;
         if first_fault(logits.view()).is_none() {
@@ -46,7 +47,8 @@ impl Candidate {
         Self::new(name, softmax(logits.mapv(f64::from)).mapv(|p| p as f32))
     }
 
-    /// A candidate from what a classifier makes of its translated images, which are read a few at a time.
+    /// A candidate from what a classifier makes of its translated images, which are read a few at a time. Fails if an
+    /// image cannot be read or classified.
     pub fn classify(
         name: impl Into<String>,
         classifier: &dyn Classifier,
@@ -67,7 +69,8 @@ impl Candidate {
         Self::new(name, probabilities)
     }
 
-    /// Adds the features of the translated images, which FID, KID and MMD compare with the source's.
+    /// Adds the features of the translated images, which FID, KID and MMD compare with the source's. Fails if they are
+    /// not finite, or not one row an image.
     pub fn with_features(self, features: Array2<f32>) -> Result<Self> {
         let what = format!("features of {self}");
         check::count(&what, "rows", features.nrows(), self.answers.len())?;

@@ -17,7 +17,7 @@ pub struct Correlation {
 }
 
 impl Correlation {
-    /// The correlations of two equally long series.
+    /// The correlations of two equally long series. Fails if their lengths differ.
     pub fn new(x: &[f64], y: &[f64]) -> Result<Self> {
         check::count("the second series", "values", y.len(), x.len())?;
         let (x_ranks, y_ranks) = (ranks(x.iter().copied()), ranks(y.iter().copied()));

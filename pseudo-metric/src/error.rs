@@ -64,19 +64,24 @@ pub enum Error {
     #[error("clustering failed: {reason}")]
     Clustering { reason: String },
     /// Adapting found no model that it could vouch for. The account says why, and has a report.
+    #[cfg(feature = "adapt")]
     #[error("{}", .0.headline())]
     NotAdapted(Box<crate::adapt::Adaptation>),
-    /// A matrix could not be factorised.
-    #[error("a matrix decomposition failed: {reason}")]
-    Decomposition { reason: String },
     /// A file, image, model or setting was at fault, or the work was cancelled.
     #[error(transparent)]
-    Core(#[from] fewshot_core::Error),
+    Core(fewshot_core::Error),
+}
+
+/// An error of this crate that has passed through one of the core's traits gets its own type back.
+impl From<fewshot_core::Error> for Error {
+    fn from(error: fewshot_core::Error) -> Self {
+        error.recover(Self::Core)
+    }
 }
 
 impl From<fewshot_core::augment::Error> for Error {
     fn from(error: fewshot_core::augment::Error) -> Self {
-        Self::Core(error.into())
+        fewshot_core::Error::from(error).into()
     }
 }
 

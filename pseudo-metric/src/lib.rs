@@ -35,32 +35,40 @@
 //! | Judge the metrics by true labels, and write a report | [`Study`], [`Ranking::add_to`] |
 //! | Cluster or score in your own way | [`Clusterer`], [`Metric`] |
 //! | Search for a translation, and get an adapted model | [`adapt`] |
+//!
+//! The features `tables` (reading files and folders), `report` and `adapt` are on by default. Ranking arrays needs none.
+
+// Some helpers serve only the optional parts.
+#![cfg_attr(not(all(feature = "adapt", feature = "report", feature = "tables")), allow(dead_code, unused_imports))]
 
 mod accuracy;
+#[cfg(feature = "adapt")]
 pub mod adapt;
 mod blobs;
 mod candidate;
 mod check;
 mod correlation;
 mod error;
+#[cfg(feature = "tables")]
 mod input;
 mod interval;
 mod labels;
-mod linalg;
 pub mod metric;
 mod params;
 mod ranker;
 mod ranking;
+#[cfg(feature = "report")]
 mod report;
 mod stats;
 mod study;
-mod through;
 
 pub use accuracy::Accuracy;
 pub use blobs::Blobs;
 pub use candidate::Candidate;
 pub use correlation::Correlation;
 pub use error::{Error, Result};
+use fewshot_core::linalg;
+#[cfg(feature = "tables")]
 pub use input::{Folders, Origin, Table, Tables, Target, open_labelled};
 pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};
 pub use metric::{Direction, Evidence, Metric};
@@ -69,3 +77,5 @@ pub use params::{Clusters, Preset, RankerParams};
 pub use ranker::Ranker;
 pub use ranking::{Ranked, Ranking, Verdict};
 pub use study::{Comparison, Outcome, Study};
+
+fewshot_core::augment::debug_as_name!(dyn Clusterer + '_, dyn Metric + '_);

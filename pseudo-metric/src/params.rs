@@ -35,7 +35,7 @@ pub enum Clusters {
 }
 
 /// The settings of a [`Ranker`].
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct RankerParams {
     pub(crate) preset: Preset,
@@ -114,7 +114,8 @@ impl RankerParams {
         Self { progress, ..self }
     }
 
-    /// A ranker for the target images with these features, taken before any translation. It does not keep them.
+    /// A ranker for the target images with these features, taken before any translation. It does not keep them. Fails
+    /// if the features are too few, not finite or all alike, or the known labels or extra columns do not fit them.
     pub fn fit(&self, features: ArrayView2<f32>) -> Result<Ranker> {
         if let Clusters::Exactly(count) = self.clusters {
             check::at_least("the number of clusters", "clusters", count, 2)?;
@@ -122,12 +123,13 @@ impl RankerParams {
         Ranker::new(self, features.nrows(), Some(Labeller::new(features, self)?), None)
     }
 
-    /// A ranker that scores against these labels, whatever the candidates say.
+    /// A ranker that scores against these labels, whatever the candidates say. Fails if there are under four labels.
     pub fn with_labels(&self, labels: PseudoLabels) -> Result<Ranker> {
         Ranker::new(self, labels.labels().len(), None, Some(labels))
     }
 
-    /// How many clusters, from 2 to `most`, these features seem to have. It needs no candidates.
+    /// How many clusters, from 2 to `most`, these features seem to have. It needs no candidates. Fails if the features
+    /// are too few, not finite or all alike.
     pub fn estimate_clusters(&self, features: ArrayView2<f32>, most: usize) -> Result<usize> {
         Labeller::new(features, self)?.estimate_clusters(most)
     }

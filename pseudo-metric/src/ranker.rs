@@ -27,6 +27,8 @@ pub struct Ranker {
     pub(crate) progress: Progress,
 }
 
+fewshot_core::augment::debug_as_name!(Ranker);
+
 impl Ranker {
     /// The default settings, to change and then [`fit`](RankerParams::fit).
     pub fn params() -> RankerParams {
@@ -52,7 +54,8 @@ impl Ranker {
         })
     }
 
-    /// Adds a candidate, whose rows are the target images in the order of their features.
+    /// Adds a candidate, whose rows are the target images in the order of their features. Fails if its name is taken,
+    /// its shape differs from the others', or a metric fails on it.
     pub fn add(&mut self, candidate: Candidate) -> Result<()> {
         let classes =
             self.frozen.as_ref().map(PseudoLabels::classes).or(self.candidates().next().map(Candidate::classes));
@@ -77,7 +80,8 @@ impl Ranker {
         self.entries.values().map(|(candidate, _)| candidate)
     }
 
-    /// The pseudo labels that the candidates so far lead to, or the frozen ones.
+    /// The pseudo labels that the candidates so far lead to, or the frozen ones. Fails if there are no candidates, or
+    /// clustering fails.
     pub fn pseudo_labels(&self) -> Result<PseudoLabels> {
         match (&self.frozen, &self.labeller) {
             (Some(labels), _) => Ok(labels.clone()),
@@ -91,7 +95,8 @@ impl Ranker {
         }
     }
 
-    /// Fixes the pseudo labels as they are now, so that later candidates change no earlier score.
+    /// Fixes the pseudo labels as they are now, so that later candidates change no earlier score. Fails if there are no
+    /// candidates, or clustering fails.
     pub fn freeze(&mut self) -> Result<()> {
         self.frozen = Some(self.pseudo_labels()?);
         Ok(())
@@ -107,7 +112,7 @@ impl Ranker {
         labeller.ask(&self.candidates().collect::<Vec<_>>(), &labels, count)
     }
 
-    /// Ranks the candidates so far.
+    /// Ranks the candidates so far. Fails if there are no candidates, or clustering or a metric fails.
     pub fn rank(&self) -> Result<Ranking> {
         let labels = self.pseudo_labels()?;
         let entries: Vec<_> = self.entries.values().collect();

@@ -1,14 +1,10 @@
 //! Small statistics that several parts share.
 
+pub(crate) use fewshot_core::stats::{argmax, counts as sizes, median, members};
 use ndarray::{Array2, ArrayView2};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-
-/// The position of the first largest value.
-pub(crate) fn argmax(values: impl IntoIterator<Item = f64>) -> usize {
-    values.into_iter().enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(0, |b| b.0)
-}
 
 /// The positions of the values, from the largest down. Equal values keep their order.
 pub(crate) fn best_first(values: &[f64]) -> Vec<usize> {
@@ -18,7 +14,7 @@ pub(crate) fn best_first(values: &[f64]) -> Vec<usize> {
 }
 
 pub(crate) fn row_argmax(values: ArrayView2<f64>) -> Vec<usize> {
-    values.rows().into_iter().map(|row| argmax(row.iter().copied())).collect()
+    values.rows().into_iter().map(argmax).collect()
 }
 
 /// The mean, and 0 for no values.
@@ -37,11 +33,10 @@ pub(crate) fn entropy(probabilities: impl IntoIterator<Item = f64>) -> f64 {
     probabilities.into_iter().filter(|&p| p > 0.0).map(|p| -p * p.ln()).sum()
 }
 
+/// The softmax of each row.
 pub(crate) fn softmax(mut logits: Array2<f64>) -> Array2<f64> {
     for mut row in logits.rows_mut() {
-        let largest = row.fold(f64::NEG_INFINITY, |a, &b| a.max(b));
-        row.mapv_inplace(|logit| (logit - largest).exp());
-        row /= row.sum();
+        row.assign(&fewshot_core::stats::softmax(row.view(), 1.0));
     }
     logits
 }
@@ -56,13 +51,6 @@ pub(crate) fn ranks(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
         below += tie.len();
     }
     ranks
-}
-
-/// How many times each label occurs.
-pub(crate) fn sizes(labels: &[usize], classes: usize) -> Vec<usize> {
-    let mut sizes = vec![0; classes];
-    labels.iter().for_each(|&label| sizes[label] += 1);
-    sizes
 }
 
 pub(crate) fn one_hot(labels: &[usize], classes: usize) -> Array2<f64> {

@@ -48,7 +48,8 @@ pub struct Outcome {
 }
 
 impl Study {
-    /// Judges a ranker's ranking by the true class of each target image. The ranking itself never sees them.
+    /// Judges a ranker's ranking by the true class of each target image. The ranking itself never sees them. Fails if
+    /// there is not one valid class for each image, or the ranking is another ranker's.
     pub fn new(ranker: &Ranker, ranking: &Ranking, truth: &[usize]) -> Result<Self> {
         check::count("true labels", "rows", truth.len(), ranking.labels.labels().len())?;
         let truth = PseudoLabels::new(truth.to_vec(), ranking.labels.classes())?;

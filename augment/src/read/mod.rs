@@ -26,30 +26,35 @@ use crate::{Error, Image, Result};
 impl Image {
     /// Reads an image file as it would be displayed, or the first page of one that has several.
     ///
-    /// The content decides the format. A radiometric FLIR or DJI JPEG gives its sensor counts.
+    /// The content decides the format. A radiometric FLIR or DJI JPEG gives its sensor counts. Fails if the file cannot
+    /// be read, or the content is damaged, too large or in no known format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_reduced(path, usize::MAX)
     }
 
     /// As [`open`](Self::open), but a JPEG is decoded at a half, a quarter or an eighth of its size if its shorter side
-    /// then still has `least_side` pixels. That takes as little as half of the time.
+    /// then still has `least_side` pixels. That takes as little as half of the time. Fails if the file cannot be read,
+    /// or the content is damaged, too large or in no known format.
     pub fn open_reduced(path: impl AsRef<Path>, least_side: usize) -> Result<Self> {
         in_file(path.as_ref(), |file| read_first(file, least_side)?.into_image())
     }
 
-    /// Decodes the bytes of an image file, as [`open`](Self::open) does.
+    /// Decodes the bytes of an image file, as [`open`](Self::open) does. Fails if the content is damaged, too large or
+    /// in no known format.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         Self::decode_reduced(bytes, usize::MAX)
     }
 
-    /// Decodes the bytes of an image file, as [`open_reduced`](Self::open_reduced) does.
+    /// Decodes the bytes of an image file, as [`open_reduced`](Self::open_reduced) does. Fails if the content is
+    /// damaged, too large or in no known format.
     pub fn decode_reduced(bytes: &[u8], least_side: usize) -> Result<Self> {
         read_first(&mut Cursor::new(bytes), least_side)?.into_image()
     }
 }
 
 impl Summary {
-    /// Reads an image file, or the first page of one that has several.
+    /// Reads an image file, or the first page of one that has several. Fails if the file cannot be read, or the content
+    /// is damaged, too large or in no known format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         in_file(path.as_ref(), |file| Ok(read_first(file, usize::MAX)?.summary()))
     }
@@ -78,7 +83,8 @@ enum Place {
 }
 
 impl Frames {
-    /// Finds the frames of a file. Only an animation is decoded for that.
+    /// Finds the frames of a file. Only an animation is decoded for that. Fails if the file cannot be read, or the
+    /// content is damaged, too large or in no known format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self { path: path.as_ref().into(), places: in_file(path.as_ref(), places)? })
     }
@@ -89,7 +95,8 @@ impl Frames {
         self.places.len()
     }
 
-    /// Reads the frame at an index below [`len`](Self::len).
+    /// Reads the frame at an index below [`len`](Self::len). Fails if the index is past the last frame, or the frame is
+    /// damaged.
     pub fn get(&self, index: usize) -> Result<Image> {
         in_file(&self.path, |file| {
             require(index < self.len(), "frame", || format!("there is no frame {index} among {}", self.len()))?;

@@ -36,7 +36,8 @@ pub struct HistogramMatch {
 }
 
 impl HistogramMatch {
-    /// Maps each quantile of `frames` to that of `reference`. Levels that `frames` never reach go on to black and white.
+    /// Maps each quantile of `frames` to that of `reference`. Levels that `frames` never reach go on to black and
+    /// white. Fails if either set is empty.
     pub fn fit(frames: &[Image], reference: &[Image]) -> Result<Self> {
         let quantiles = |frames| -> Result<Vec<f32>> {
             let mut levels = sampled(frames)?.into_flattened();
@@ -81,7 +82,7 @@ pub struct ColourMatch {
 }
 
 impl ColourMatch {
-    /// Matches `frames` to `reference`, with gains of at most 20.
+    /// Matches `frames` to `reference`, with gains of at most 20. Fails if either set is empty.
     pub fn fit(frames: &[Image], reference: &[Image]) -> Result<Self> {
         let moments = |pixels: &[[f32; 3]], channel: usize| {
             let levels = || pixels.iter().map(|pixel| f64::from(pixel[channel]));

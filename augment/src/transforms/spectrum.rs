@@ -23,6 +23,7 @@ pub struct AmplitudeMatch {
 
 impl AmplitudeMatch {
     /// Matches `frames` to `reference`, with gains of at most 4. Detail finer than `reference` can hold is removed.
+    /// Fails if either set is empty.
     pub fn fit(frames: &[Image], reference: &[Image]) -> Result<Self> {
         let (found, wanted) = (typical_amplitudes(frames)?, typical_amplitudes(reference)?);
         let gain = |band: usize| if band == 0 { 1.0 } else { ((wanted[band] / found[band]) as f32).min(MOST_GAIN) };

@@ -112,7 +112,7 @@ fn unusable_settings_are_refused() {
     }
     let mut part = fit(Intake::default(), &[frame]).to_part().unwrap();
     part.config["fitted"]["high"] = 0.into();
-    assert!(matches!(registry().load::<Intake>(&part), Err(Error::DamagedPart { .. })));
+    assert!(matches!(registry().load::<Intake>(&part), Err(Error::Part(fewshot_augment::PartError::Damaged { .. }))));
 }
 
 #[test]

@@ -90,7 +90,10 @@ fn bad_settings_are_errors_when_applied_saved_and_restored() {
     }
     let mut part = Blur::new(1.0).to_part().unwrap();
     part.config["sigma"][1] = 1e9.into();
-    assert!(matches!(registry().load::<dyn Transform>(&part), Err(Error::DamagedPart { .. })));
+    assert!(matches!(
+        registry().load::<dyn Transform>(&part),
+        Err(Error::Part(fewshot_augment::PartError::Damaged { .. }))
+    ));
     assert!(matches!(CenterCrop::new(2, 1).apply(&grey(1, &[0.0]), 0), Err(Error::Outside { .. })));
 }
 

@@ -14,18 +14,26 @@ mod encoder;
 mod head;
 #[path = "../../traits/metric.rs"]
 mod metric;
+#[path = "../../traits/module.rs"]
+mod module;
 #[path = "../../traits/transform.rs"]
 mod transform;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use fewshot_core::internal::read_images;
 use fewshot_core::ndarray::{Array2, Axis, concatenate};
 use fewshot_core::stream::Stream;
-use fewshot_core::{Classifier, Embedder, Image, Model, Part, Progress, Registry, Transform, embed_all, read_images};
+use fewshot_core::{
+    Classifier, Dataset, Embedder, Image, Model, Part, Progress, Registry, Subset, Transform, Transformed, embed_all,
+};
 use fewshot_examples::flames::Camera;
-use fewshot_nn::{Device, Training};
+use fewshot_nn::candle_core::{DType, Tensor};
+use fewshot_nn::candle_nn::{self, VarBuilder, VarMap};
+use fewshot_nn::{Architecture, Device, Encoder, ModuleEncoder, Network, Training};
 use fewshot_proto::Prototypical;
+use fewshot_siamese::Siamese;
 use pseudo_metric::{Candidate, Ranker};
 
 /// Two embedders side by side, to save one part inside another.
@@ -95,8 +103,8 @@ fn a_model_of_outside_parts_is_saved_loaded_ranked_and_watched() -> Result<()> {
 
     // Two states, seen as they are and at half the counts.
     let images = Camera::Infrared.dataset(40, 7);
-    let target = fewshot_core::Subset::new(&images, (0..40).chain(120..160))?;
-    let clean = read_images(&target, &Vec::from_iter(0..80))?;
+    let target = Subset::new(&images, (0..40).chain(120..160))?;
+    let clean = read_images(&target, 0..80)?;
     let darken = |frame: &Image| fewshot_core::augment::Brightness::new(0.5).apply(frame, 0);
     let dark = clean.iter().map(darken).collect::<Result<Vec<_>, _>>()?;
     let params = Ranker::params().clusterer(Arc::new(clusterer::Slices)).metric(Arc::new(metric::WorstMissRate));
@@ -117,8 +125,97 @@ fn each_example_runs_without_an_error() -> Result<()> {
     dataset::main()?;
     embedder::main()?;
     encoder::main()?;
+    module::main()?;
     head::main()?;
     classifier::main()?;
     clusterer::main()?;
     Ok(metric::main()?)
+}
+
+#[test]
+fn a_candle_nn_module_trains_under_both_learners_and_is_saved() -> Result<()> {
+    let (train, training) = (Camera::Visible.dataset(8, 0), Training::default().size(16).epochs(4));
+    let mut registry = Registry::default();
+    fewshot_proto::register(&mut registry, &Device::Cpu);
+    ModuleEncoder::register(&mut registry, "two-blocks", &Device::Cpu, module::network);
+    let (folder, frames) = (tempfile::tempdir()?, read_images(&train, 0..20)?);
+    for model in [
+        Prototypical::new(module::encoder()?).training(training.clone()).fit(&train, None)?,
+        Siamese::new(module::encoder()?).training(training).fit_with_validation(&train, &train)?,
+    ] {
+        let epochs = &model.history().epochs;
+        assert!(epochs[3].train_loss < epochs[0].train_loss, "{epochs:?}");
+        model.save(folder.path().join("model"))?;
+        assert_eq!(Model::load(folder.path().join("model"), &registry)?.classify(&frames)?, model.classify(&frames)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn candles_own_pooling_is_refused_and_ours_has_its_values() -> Result<()> {
+    let variables = VarMap::new();
+    let builder = VarBuilder::from_varmap(&variables, DType::F32, &Device::Cpu);
+    let conv = candle_nn::conv2d(3, 8, 3, Default::default(), builder)?;
+    let pooled = candle_nn::func(move |images| images.apply(&conv)?.relu()?.max_pool2d(2));
+    let learner = Prototypical::new(ModuleEncoder::new("pooled", pooled, &variables));
+    let outcome = learner.training(Training::default().size(16).epochs(1)).fit(&Camera::Visible.dataset(4, 0), None);
+    assert!(matches!(outcome, Err(fewshot_nn::Error::WrongGradient { factor }) if factor > 2.0), "{outcome:?}");
+
+    let maps = Tensor::arange(0f32, 210.0, &Device::Cpu)?.sin()?.reshape((2, 3, 5, 7))?;
+    let [ours, theirs] =
+        [fewshot_nn::ops::max_pool2d(&maps, 2)?, maps.max_pool2d(2)?].map(|it| it.flatten_all()?.to_vec1::<f32>());
+    assert_eq!(ours?, theirs?);
+    Ok(())
+}
+
+#[test]
+fn the_paper_preset_flattens_the_last_map() -> Result<()> {
+    let encoder = Network::random(Architecture::Vgg16Bn, 3, 0, &Device::Cpu)?;
+    let model =
+        Prototypical::paper(encoder).training(Training::paper().epochs(0)).fit(&Camera::Visible.dataset(1, 0), None)?;
+    assert_eq!(model.support().dimensions(), 2048);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs pretrained weights"]
+fn a_pretrained_encoder_is_fine_tuned_gently() -> Result<()> {
+    let encoder = Network::pretrained(Architecture::ResNet18, &Default::default(), &Device::Cpu, &Progress::default())?;
+    assert_eq!(
+        format!("{:?}", encoder.training()),
+        format!("{:?}", Training::default().epochs(10).learning_rate(1e-4).size(224))
+    );
+    Ok(())
+}
+
+/// An encoder that fails with an error of the network crate's own.
+struct Broken;
+
+impl Encoder for Broken {
+    fn forward(&self, _: &Tensor, _: bool) -> fewshot_nn::Result<Tensor> {
+        Err(fewshot_nn::Error::MixedSizes)
+    }
+
+    fn weights(&self) -> Vec<fewshot_nn::Weight> {
+        Vec::new()
+    }
+}
+
+#[test]
+fn errors_keep_their_type_across_traits_and_have_a_source() {
+    let outcome = Prototypical::new(Broken).fit(&Camera::Visible.dataset(2, 0), None);
+    assert!(matches!(outcome, Err(fewshot_nn::Error::MixedSizes)), "{outcome:?}");
+    let missing = fewshot_core::Folder::open("no such folder").unwrap_err();
+    assert!(std::error::Error::source(&missing).unwrap().is::<std::io::Error>());
+}
+
+#[test]
+fn an_index_past_the_end_is_an_error() -> Result<()> {
+    let (memory, folder) = (Camera::Visible.dataset(1, 0), fewshot_core::Folder::unlabelled(["a.png"])?);
+    let (subset, blocks) = (Subset::new(&memory, [0])?, Subset::time_blocks(&memory, 2)?);
+    for set in [&memory as &dyn Dataset, &folder, &subset, &blocks, &Transformed(&memory, &transform::Soot(0.1))] {
+        assert!(matches!(set.image(99), Err(fewshot_core::Error::Index { index: 99, .. })));
+        assert_eq!((set.label(99), set.group(99), set.short_id(99).len() < 9), (None, None, true));
+    }
+    Ok(())
 }

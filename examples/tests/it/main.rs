@@ -2,6 +2,7 @@
 
 mod composing;
 mod monitor;
+mod programs;
 mod rank;
 mod released;
 mod trust;

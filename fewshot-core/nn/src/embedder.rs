@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
-use candle_core::{Device, Tensor};
-use fewshot_core::augment::{self, Resize};
+use candle_core::Tensor;
+use fewshot_core::augment;
 use fewshot_core::ndarray::{Array2, Axis, concatenate};
-use fewshot_core::{Embedder, Image, Part, Progress, Registry, Transform};
+use fewshot_core::{Embedder, Image, Part, Registry, Transform};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Architecture, Encoder, Error, Network, Result, Weights, to_tensor};
+use crate::{Encoder, Error, Result, to_tensor};
 
 /// Images in one forward pass: enough to share the cost of reading the weights, few enough to stay in the cache.
 pub(crate) const BATCH: usize = 8;
@@ -19,14 +19,14 @@ pub(crate) fn in_batches<T: Send>(images: &[Image], work: impl Fn(&[Image]) -> R
 }
 
 /// An [`Encoder`] behind the transform that brings images to its size, as an [`Embedder`].
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct EncoderEmbedder {
     encoder: Arc<dyn Encoder>,
     input: Arc<dyn Transform>,
     config: Config,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Config {
     unit_length: bool,
 }
@@ -37,21 +37,6 @@ impl EncoderEmbedder {
     /// `input` must give every image the same size, and gets the seed 0.
     pub fn new(encoder: Arc<dyn Encoder>, input: Arc<dyn Transform>) -> Self {
         Self { encoder, input, config: Config { unit_length: false } }
-    }
-
-    /// One of [`Network::layers`] of a pretrained network, flattened. The whole frame is resized to the size, and with
-    /// the filter, that the network was published with.
-    pub fn pretrained(
-        architecture: Architecture,
-        layer: &str,
-        weights: &Weights,
-        device: &Device,
-        progress: &Progress,
-    ) -> Result<Self> {
-        let network = Network::pretrained(architecture, weights, device, progress)?.up_to(layer)?;
-        let resize = Resize::new(architecture.input_size(), architecture.input_size());
-        let resize = if architecture == Architecture::Vgg16 { resize } else { resize.bicubic() };
-        Ok(Self::new(Arc::new(network), Arc::new(resize)))
     }
 
     /// Whether each row of features is scaled to length 1.
@@ -73,8 +58,8 @@ impl EncoderEmbedder {
         let resized = images.par_iter().map(|image| self.input.apply(image, 0)).collect::<Result<Vec<_>, _>>()?;
         let features = self.forward(&resized, false)?;
         let shape = (images.len(), features.dims2()?.1);
-        Array2::from_shape_vec(shape, features.flatten_all()?.to_vec1()?)
-            .map_err(|error| Error::setting("encoder", error))
+        let values = features.reshape(shape)?.flatten_all()?.to_vec1()?;
+        Ok(Array2::from_shape_vec(shape, values).expect("reshaped above"))
     }
 
     pub(crate) fn load(part: &Part, registry: &Registry) -> augment::Result<Arc<dyn Embedder>> {
@@ -90,8 +75,7 @@ impl Embedder for EncoderEmbedder {
         }
         let batches = in_batches(images, |batch| self.embed_batch(batch))?;
         let views: Vec<_> = batches.iter().map(Array2::view).collect();
-        Ok(concatenate(Axis(0), &views)
-            .map_err(|_| Error::setting("input transform", "it gives images of several sizes"))?)
+        Ok(concatenate(Axis(0), &views).map_err(|_| Error::MixedSizes)?)
     }
 
     fn to_part(&self) -> fewshot_core::Result<Part> {

@@ -6,12 +6,12 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, StandardNormal};
 
 use crate::kernels::buffer;
-use crate::{Error, Result};
+use crate::{Error, Result, Training};
 
 /// A trainable candle network that either learner can use.
 ///
-/// [`Network`](crate::Network) is the one that this crate brings. Build your own from [`ops`](crate::ops), and register
-/// its loader for `dyn Encoder` to open its models.
+/// [`Network`](crate::Network) has ours, and [`ModuleEncoder`](crate::ModuleEncoder) takes any from candle-nn. For the
+/// speed of our kernels, build yours from [`ops`](crate::ops), and register its loader for `dyn Encoder`.
 pub trait Encoder: Send + Sync {
     /// `[batch, features]` for images of shape `[batch, height, width, channels]` with values from 0 to 1.
     ///
@@ -23,6 +23,19 @@ pub trait Encoder: Send + Sync {
 
     /// Called after the weights have changed, for an encoder that keeps something derived from them.
     fn weights_changed(&self) {}
+
+    /// The training that suits it, which a learner uses unless it is given another.
+    fn training(&self) -> Training {
+        Training::default()
+    }
+
+    /// The encoder with its last map flattened, as in the flame paper, if it would end in the mean of each channel.
+    fn without_final_mean(self) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
 
     /// 3, with grey images repeated, or 1, with colour images turned grey.
     fn channels(&self) -> usize {
@@ -36,7 +49,7 @@ pub trait Encoder: Send + Sync {
 
     /// The saved form, which a loader in the [`Registry`](fewshot_core::Registry) restores.
     fn to_part(&self) -> fewshot_core::Result<Part> {
-        Err(augment::Error::NotSaveable(std::any::type_name::<Self>()).into())
+        Err(augment::PartError::NotSaveable(std::any::type_name::<Self>()).into())
     }
 }
 
@@ -52,12 +65,13 @@ pub struct Weight {
 }
 
 impl Weight {
-    /// A trainable weight that starts as a copy of `value`.
+    /// A trainable weight that starts as a copy of `value`. Fails if the device does.
     pub fn new(name: impl Into<String>, value: &Tensor) -> Result<Self> {
         Ok(Self { name: name.into(), value: Var::from_tensor(&value.detach())?, trainable: true })
     }
 
-    /// A trainable weight drawn from a normal distribution around zero. candle's own generator takes no seed on the CPU.
+    /// A trainable weight drawn from a normal distribution around zero. candle's own generator takes no seed on the
+    /// CPU. Fails if the device does.
     pub fn normal(
         name: impl Into<String>,
         shape: &[usize],
@@ -70,7 +84,8 @@ impl Weight {
         Ok(Self { name: name.into(), value, trainable: true })
     }
 
-    /// The trainable weight that [`save`](Self::save) put into `part` under this name.
+    /// The trainable weight that [`save`](Self::save) put into `part` under this name. Fails if the part lacks it, or
+    /// its values do not fill its shape.
     pub fn load(part: &Part, name: &str, device: &Device) -> augment::Result<Self> {
         let Values { shape, data } = part.tensor(name)?;
         if shape.iter().try_fold(1, |len, &side| side.checked_mul(len)) != Some(data.len()) {
@@ -80,7 +95,7 @@ impl Weight {
         Ok(Self { name: name.into(), value, trainable: true })
     }
 
-    /// Adds weights to a part's tensors.
+    /// Adds weights to a part's tensors. Fails if a weight is not `f32`.
     pub fn save(weights: &[Self], part: Part) -> Result<Part> {
         weights.iter().try_fold(part, |part, Self { name, value, .. }| {
             Ok(part.with_tensor(name, value.dims(), value.flatten_all()?.to_vec1()?))
@@ -89,15 +104,14 @@ impl Weight {
 }
 
 /// Images of one size as `[batch, height, width, channels]` from 0 to 1, turned grey or repeated to have `channels`.
+/// Fails if there are no images, their sizes differ, or `channels` is neither 1 nor 3.
 pub fn to_tensor(images: &[Image], channels: usize, device: &Device) -> Result<Tensor> {
     let size = |image: &Image| (image.width(), image.height());
-    let (width, height) = images.first().map(size).ok_or_else(|| Error::setting("batch", "it has no images"))?;
+    let (width, height) = images.first().map(size).ok_or(fewshot_core::Error::Empty { what: "the batch" })?;
     let mut values = Vec::with_capacity(images.len() * width * height * channels);
     for image in images {
         if size(image) != (width, height) {
-            let sizes =
-                format!("it mixes {width}×{height} and {}×{} images: resize them", image.width(), image.height());
-            return Err(Error::setting("batch", sizes));
+            return Err(Error::MixedSizes);
         }
         let samples = image.unit_samples();
         match (image.channels(), channels) {

@@ -26,12 +26,27 @@ pub enum Error {
     /// A checkpoint is damaged, or comes from other settings or images.
     #[error("cannot resume from {}: {reason}. Delete it to start afresh", path.display())]
     Checkpoint { path: PathBuf, reason: String },
+    /// The images of one batch differ in size.
+    #[error("the images of a batch differ in size: resize them")]
+    MixedSizes,
+    /// A network has no layer of this name.
+    #[error("{architecture} has no layer `{layer}`, only {}", known.join(", "))]
+    UnknownLayer { architecture: Architecture, layer: String, known: Vec<String> },
+    /// An operation without a gradient lies between a trainable weight and the loss.
+    #[error("no gradient reaches `{weight}`")]
+    NoGradient { weight: String },
+    /// A module's output does not change as its gradient says.
+    #[error(
+        "the network's output changes {factor:.1} times as fast as its gradient says. If it uses candle's `max_pool2d`, \
+         use `ops::max_pool2d` in its place"
+    )]
+    WrongGradient { factor: f32 },
     /// A tensor operation failed.
     #[error(transparent)]
     Tensor(#[from] candle_core::Error),
     /// Something was wrong with the data, the settings or a model.
     #[error(transparent)]
-    Core(#[from] fewshot_core::Error),
+    Core(fewshot_core::Error),
 }
 
 impl Error {
@@ -41,9 +56,16 @@ impl Error {
     }
 }
 
+/// An error of this crate that has passed through one of the core's traits gets its own type back.
+impl From<fewshot_core::Error> for Error {
+    fn from(error: fewshot_core::Error) -> Self {
+        error.recover(Self::Core)
+    }
+}
+
 impl From<fewshot_core::augment::Error> for Error {
     fn from(error: fewshot_core::augment::Error) -> Self {
-        Self::Core(error.into())
+        fewshot_core::Error::from(error).into()
     }
 }
 

@@ -24,7 +24,9 @@
 mod embedder;
 mod encoder;
 mod error;
+mod extractor;
 mod kernels;
+mod module;
 mod network;
 pub mod ops;
 #[cfg(test)]
@@ -35,13 +37,22 @@ mod weights;
 use std::sync::Arc;
 
 pub use candle_core::{self, Device};
+pub use candle_nn;
 pub use embedder::EncoderEmbedder;
 pub use encoder::{Encoder, Weight, to_tensor};
 pub use error::{Error, Result};
+pub use extractor::Extractor;
 use fewshot_core::Registry;
+pub use kernels::buffer::keep_freed_memory;
+pub use module::ModuleEncoder;
 pub use network::{Architecture, Network};
-pub use train::{Adam, Checkpoint, Objective, Schedule, Score, Training, Validation};
+// What the learners and the translator build on. It is not for applications.
+#[doc(hidden)]
+pub use train::{Adam, Checkpoint, Objective, Score};
+pub use train::{Schedule, Training, Validation};
 pub use weights::Weights;
+
+fewshot_core::augment::debug_as_name!(dyn Encoder + '_, ModuleEncoder, Network);
 
 /// Adds the loaders of this crate's parts, which put their weights on `device`.
 pub fn register(registry: &mut Registry, device: &Device) {

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::listing::{list, sort_paths, walk};
 use super::names::{escaped, sort_classes};
 use crate::augment::{Frames, is_image_file};
+use crate::error::item;
 use crate::{Dataset, Error, Image, Result};
 
 /// Image files on disk, read on demand.
@@ -41,6 +42,7 @@ impl Folder {
     /// Opens a folder that has a subfolder for each class.
     ///
     /// Within a class, each further subfolder or multi-page file is a clip: its images share a [`Dataset::group`].
+    /// Fails if the folder cannot be listed, or no subfolder has an image.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
         let mut this = Self::default();
@@ -80,9 +82,9 @@ impl Folder {
         if this.is_empty() { Err(Error::NoImages { paths }) } else { Ok(this) }
     }
 
-    /// The file that holds the image at an index.
+    /// The file that holds the image at an index; the empty path if there is no such image.
     pub fn path(&self, index: usize) -> &Path {
-        &self.entries[index].path
+        self.entries.get(index).map_or(Path::new(""), |entry| &entry.path)
     }
 
     /// What was left out, junk aside: files that are not images, images outside any class, and empty class folders.
@@ -134,18 +136,18 @@ impl Dataset for Folder {
     }
 
     fn reduced_image(&self, index: usize, least_side: usize) -> Result<Image> {
-        let Entry { path, page, .. } = &self.entries[index];
+        let Entry { path, page, .. } = item("image", &self.entries, index)?;
         Ok(page.as_ref().map_or_else(|| Image::open_reduced(path, least_side), |(pages, page)| pages.get(*page))?)
     }
 
     /// The path, followed for a multi-page file by `#` and the page, counted from 1.
     fn id(&self, index: usize) -> String {
-        self.entries[index].named(self.path(index).display().to_string())
+        self.entries.get(index).map(|entry| entry.named(entry.path.display().to_string())).unwrap_or_default()
     }
 
     /// As the id, from the class folder on; without labels, from the name of the file or folder that was given.
     fn short_id(&self, index: usize) -> String {
-        let entry = &self.entries[index];
+        let Some(entry) = self.entries.get(index) else { return String::new() };
         entry.named(Vec::from_iter(entry.path.iter().skip(entry.root).map(escaped)).join("/"))
     }
 
@@ -154,10 +156,10 @@ impl Dataset for Folder {
     }
 
     fn label(&self, index: usize) -> Option<usize> {
-        self.entries[index].label
+        self.entries.get(index)?.label
     }
 
     fn group(&self, index: usize) -> Option<usize> {
-        self.entries[index].group
+        self.entries.get(index)?.group
     }
 }

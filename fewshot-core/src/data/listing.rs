@@ -54,6 +54,7 @@ pub(super) fn list(folder: &Path, visit: &mut impl FnMut(PathBuf)) -> Result<Vec
 }
 
 /// The files and subfolders in a folder, in natural order and without junk, as [`Folder`](super::Folder) sees them.
+/// Fails if the folder cannot be listed.
 pub fn list_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut children = Vec::new();
     let subfolders = list(folder, &mut |file| children.push(file))?;

@@ -1,4 +1,5 @@
 use super::one_each;
+use crate::error::item;
 use crate::{Dataset, Image, Result};
 
 /// Images held in memory.
@@ -23,7 +24,7 @@ impl Memory {
         Self { images: images.into_iter().collect(), ..Self::default() }
     }
 
-    /// Gives each image its [`Dataset::group`].
+    /// Gives each image its [`Dataset::group`]. Fails if there is not one group for each image.
     pub fn with_groups(self, groups: Vec<usize>) -> Result<Self> {
         one_each("groups", groups.len(), self.len())?;
         Ok(Self { groups, ..self })
@@ -36,7 +37,7 @@ impl Dataset for Memory {
     }
 
     fn image(&self, index: usize) -> Result<Image> {
-        Ok(self.images[index].clone())
+        item("image", &self.images, index).cloned()
     }
 
     fn classes(&self) -> &[String] {

@@ -5,6 +5,7 @@ mod listing;
 mod memory;
 mod names;
 mod subset;
+mod transformed;
 
 pub use folder::Folder;
 pub use listing::list_folder;
@@ -15,8 +16,10 @@ pub use names::{find_class, labels_among};
 use ndarray::Array2;
 use rayon::prelude::*;
 pub use subset::Subset;
+pub use transformed::Transformed;
 
-use crate::augment::{Pixels, Resize};
+use crate::augment::{self, Intake, Pixels, Resize};
+use crate::model::check;
 use crate::{Classifier, Dataset, Embedder, Error, Image, Prediction, Progress, Result, Transform};
 
 /// How many decoded images a pass over a data set holds at once.
@@ -29,35 +32,51 @@ pub fn labels(dataset: &dyn Dataset) -> Result<Vec<usize>> {
 }
 
 /// The images at these indices, read in parallel. An error is that of the first bad image.
-pub fn read_images(dataset: &dyn Dataset, indices: &[usize]) -> Result<Vec<Image>> {
-    read_reduced(dataset, indices, usize::MAX)
+pub fn read_images(dataset: &dyn Dataset, indices: impl IntoIterator<Item = usize>) -> Result<Vec<Image>> {
+    batches(&Subset::new(dataset, indices)?, usize::MAX).flat_map(|(_, images)| images).collect()
 }
 
-/// As [`read_images`], by [`Dataset::reduced_image`].
-pub fn read_reduced(dataset: &dyn Dataset, indices: &[usize], least_side: usize) -> Result<Vec<Image>> {
-    let images: Vec<_> = indices.par_iter().map(|&index| dataset.reduced_image(index, least_side)).collect();
-    images.into_iter().collect()
+/// The one pass over a data set: the indices and images of each batch, which is read in parallel when it is reached.
+fn batches(dataset: &dyn Dataset, least_side: usize) -> impl Iterator<Item = (Vec<usize>, Vec<Result<Image>>)> {
+    (0..dataset.len()).step_by(BATCH).map(move |start| {
+        let indices = Vec::from_iter(start..dataset.len().min(start + BATCH));
+        let images = indices.par_iter().map(|&index| dataset.reduced_image(index, least_side)).collect();
+        (indices, images)
+    })
 }
 
-/// One row of features for each image of a data set.
+/// Fits an intake's intensity window on every image of a set, holding only a few in memory.
+///
+/// Fails on an image that cannot be read, or whose bit depth or size does not suit the others, and names it.
+pub fn fit_intake(intake: &Intake, data: &dyn Dataset) -> Result<Intake> {
+    // The intake takes frames in order, so an error of its own is about the last one taken.
+    let mut taken = 0;
+    let frames = batches(data, intake.least_side()).flat_map(|(_, images)| images).inspect(|_| taken += 1);
+    intake.fit(frames).map_err(|cause| match cause {
+        Error::Image(augment::Error::Depth { .. } | augment::Error::Setting { name: "frame size", .. }) => {
+            cause.about(data.id(taken - 1))
+        }
+        _ => cause,
+    })
+}
+
+/// One row of features for each image of a data set. Fails if an image cannot be read, the embedder fails, or
+/// `progress` cancels.
 pub fn embed_all(embedder: &dyn Embedder, dataset: &dyn Dataset, progress: &Progress) -> Result<Array2<f32>> {
     let mut all: Option<Array2<f32>> = None;
     for_each_batch(dataset, usize::MAX, "embedding", progress, |indices, images| {
         let features = embedder.embed(images)?;
         let all = all.get_or_insert_with(|| Array2::zeros((dataset.len(), features.ncols())));
         one_each("rows of features", features.nrows(), images.len())?;
-        if features.ncols() != all.ncols() {
-            let (id, found, expected) = (dataset.id(indices[0]), features.ncols(), all.ncols());
-            let reason = format!("it gave {found} features for {id}, but {expected} for earlier images");
-            return Err(Error::Setting { name: "embedder", reason });
-        }
+        check("the embedder's features", features.view(), &[images.len(), all.ncols()])?;
         all.slice_mut(ndarray::s![indices[0]..indices[0] + images.len(), ..]).assign(&features);
         Ok(())
     })?;
     Ok(all.unwrap_or_default())
 }
 
-/// One prediction for each image of a data set.
+/// One prediction for each image of a data set. Fails if an image cannot be read, the classifier fails, or `progress`
+/// cancels.
 pub fn classify_all(
     classifier: &dyn Classifier,
     dataset: &dyn Dataset,
@@ -80,13 +99,7 @@ pub fn classify_each<'a>(
     classifier: &'a dyn Classifier,
     dataset: &'a dyn Dataset,
 ) -> impl Iterator<Item = Result<Prediction>> + 'a {
-    (0..dataset.len()).step_by(BATCH).flat_map(move |start| {
-        let indices = start..dataset.len().min(start + BATCH);
-        let read: Vec<_> = indices
-            .clone()
-            .into_par_iter()
-            .map(|index| dataset.reduced_image(index, classifier.least_side()))
-            .collect();
+    batches(dataset, classifier.least_side()).flat_map(move |(indices, read)| {
         let mut images = Vec::new();
         let read: Vec<Result<()>> = read.into_iter().map(|image| image.map(|image| images.push(image))).collect();
         let mut answers = match classifier.classify(&images) {
@@ -94,7 +107,7 @@ pub fn classify_each<'a>(
             _ => images.iter().map(|image| classify_one(classifier, image)).collect::<Vec<_>>(),
         }
         .into_iter();
-        indices.zip(read).map(move |(index, read)| {
+        indices.into_iter().zip(read).map(move |(index, read)| {
             read?;
             answers.next().expect("one for each image read").map_err(|error| error.about(dataset.id(index)))
         })
@@ -107,8 +120,9 @@ pub(crate) fn classify_one(classifier: &dyn Classifier, image: &Image) -> Result
     Ok(predictions.remove(0))
 }
 
-/// Hands `work` each batch of a data set in order, with its indices.
-pub(crate) fn for_each_batch(
+/// Hands `work` each batch of a data set in order, with its indices. Fails if an image cannot be read, `work` fails, or
+/// `progress` cancels.
+pub fn for_each_batch(
     dataset: &dyn Dataset,
     least_side: usize,
     stage: &str,
@@ -116,20 +130,20 @@ pub(crate) fn for_each_batch(
     mut work: impl FnMut(&[usize], &[Image]) -> Result<()>,
 ) -> Result<()> {
     let total = dataset.len();
-    for start in (0..total).step_by(BATCH) {
-        progress.report(stage, start, total)?;
-        let indices: Vec<usize> = (start..total.min(start + BATCH)).collect();
-        let images = read_reduced(dataset, &indices, least_side)?;
+    progress.report(stage, 0, total)?;
+    for (indices, images) in batches(dataset, least_side) {
+        let images = images.into_iter().collect::<Result<Vec<_>>>()?;
         match work(&indices, &images) {
             // The error says what is wrong with an image, such as its bit depth, but not with which.
             Err(error @ Error::Image(_)) => {
                 let culprit = (0..images.len()).find(|&n| work(&indices[n..=n], &images[n..=n]).is_err());
-                return Err(error.about(dataset.id(start + culprit.unwrap_or(0))));
+                return Err(error.about(dataset.id(indices[culprit.unwrap_or(0)])));
             }
             outcome => outcome?,
         }
+        progress.report(stage, indices[0] + indices.len(), total)?;
     }
-    progress.report(stage, total, total)
+    Ok(())
 }
 
 /// An image in 8 bits, shrunk if need be so that no side is over `side`.

@@ -1,9 +1,10 @@
 use std::collections::HashMap;
 
+use crate::error::item;
 use crate::{Dataset, Error, Image, Result};
 
 /// Some images of another data set, with all of its class names.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Subset<'a> {
     dataset: &'a dyn Dataset,
     indices: Vec<usize>,
@@ -12,19 +13,19 @@ pub struct Subset<'a> {
 }
 
 impl<'a> Subset<'a> {
-    /// The images at these indices, in this order.
+    /// The images at these indices, in this order. Fails if an index is past the last image.
     pub fn new(dataset: &'a dyn Dataset, indices: impl IntoIterator<Item = usize>) -> Result<Self> {
         let indices: Vec<usize> = indices.into_iter().collect();
-        if let Some(index) = indices.iter().find(|&&index| index >= dataset.len()) {
-            let reason = format!("{index} is past the end of a set of {} images", dataset.len());
-            return Err(Error::Setting { name: "index", reason });
+        if let Some(&index) = indices.iter().find(|&&index| index >= dataset.len()) {
+            return Err(Error::Index { what: "image", index, count: dataset.len() });
         }
         Ok(Self { dataset, indices, blocks: None })
     }
 
     /// All the images, grouped into blocks of `frames` consecutive ones from the same class and clip.
     ///
-    /// Use it on long recordings, so that splits and cross-validation hold out whole stretches of time.
+    /// Use it on long recordings, so that splits and cross-validation hold out whole stretches of time. Fails if
+    /// `frames` is 0.
     pub fn time_blocks(dataset: &'a dyn Dataset, frames: usize) -> Result<Self> {
         if frames == 0 {
             return Err(Error::Setting { name: "block of time", reason: "it needs at least 1 frame".into() });
@@ -53,19 +54,19 @@ impl Dataset for Subset<'_> {
     }
 
     fn image(&self, index: usize) -> Result<Image> {
-        self.dataset.image(self.indices[index])
+        self.dataset.image(*item("image", &self.indices, index)?)
     }
 
     fn reduced_image(&self, index: usize, least_side: usize) -> Result<Image> {
-        self.dataset.reduced_image(self.indices[index], least_side)
+        self.dataset.reduced_image(*item("image", &self.indices, index)?, least_side)
     }
 
     fn id(&self, index: usize) -> String {
-        self.dataset.id(self.indices[index])
+        self.indices.get(index).map(|&index| self.dataset.id(index)).unwrap_or_default()
     }
 
     fn short_id(&self, index: usize) -> String {
-        self.dataset.short_id(self.indices[index])
+        self.indices.get(index).map(|&index| self.dataset.short_id(index)).unwrap_or_default()
     }
 
     fn classes(&self) -> &[String] {
@@ -73,10 +74,12 @@ impl Dataset for Subset<'_> {
     }
 
     fn label(&self, index: usize) -> Option<usize> {
-        self.dataset.label(self.indices[index])
+        self.dataset.label(*self.indices.get(index)?)
     }
 
     fn group(&self, index: usize) -> Option<usize> {
-        self.blocks.as_ref().map_or_else(|| self.dataset.group(self.indices[index]), |blocks| Some(blocks[index]))
+        self.blocks
+            .as_ref()
+            .map_or_else(|| self.dataset.group(*self.indices.get(index)?), |blocks| blocks.get(index).copied())
     }
 }

@@ -34,7 +34,8 @@ pub struct Scores {
 }
 
 impl Confusion {
-    /// Counts pairs of labels, each below `classes`.
+    /// Counts pairs of labels, each below `classes`. Fails if the lists differ in length, or a label is not below
+    /// `classes`.
     pub fn new(classes: usize, truth: &[usize], predicted: &[usize]) -> Result<Self> {
         one_each("predictions", predicted.len(), truth.len())?;
         let (mut truths, mut answers) = (vec![0; classes], vec![0; classes]);

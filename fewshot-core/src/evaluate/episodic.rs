@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::confusion::{mean, ratio};
 use crate::data::one_each;
 use crate::sample::{Episode, Episodes, at_least};
+use crate::stats::argmax;
 use crate::{Head, Result, Support, mix_seed};
 
 /// The mean accuracy over few-shot episodes, as papers report it: `mean ± margin`.
@@ -18,7 +19,8 @@ pub struct EpisodicAccuracy {
 
 /// Fits `head` anew on each of `count` episodes and scores it on their queries.
 ///
-/// `features` has a row for each image of the episodes' data set, as [`embed_all`](crate::embed_all) gives.
+/// `features` has a row for each image of the episodes' data set, as [`embed_all`](crate::embed_all) gives. Fails if
+/// the features do not have a row for each of the episodes' images, `count` is too small, or the head fails.
 pub fn episodic_accuracy(
     head: &dyn Head,
     features: ArrayView2<f32>,
@@ -43,6 +45,5 @@ fn accuracy(head: &dyn Head, features: ArrayView2<f32>, episode: &Episode) -> Re
     let ((support, labels), (queries, truth)) = (gather(&episode.support), gather(&episode.queries));
     let names = episode.classes.iter().map(usize::to_string).collect();
     let scores = head.refit(&Support::new(names, support, labels)?)?.scores(queries.view())?;
-    let answers = scores.outer_iter().map(|row| (0..row.len()).reduce(|a, b| if row[b] > row[a] { b } else { a }));
-    Ok(ratio(answers.zip(&truth).filter(|&(answer, &truth)| answer == Some(truth)).count(), truth.len()))
+    Ok(ratio(scores.outer_iter().zip(&truth).filter(|&(scores, &truth)| argmax(scores) == truth).count(), truth.len()))
 }

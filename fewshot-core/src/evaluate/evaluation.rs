@@ -1,15 +1,11 @@
 use std::time::{Duration, Instant};
 
-use ndarray::Array2;
 use serde::{Serialize, Serializer};
 
 use super::confusion::{mean, ratio};
-use super::{Confusion, Scores, expected_calibration_error, spread};
+use super::{Confusion, Scores, expected_calibration_error};
 use crate::data::{class_name, for_each_batch, match_classes};
 use crate::{Classifier, Dataset, Error, Model, Prediction, Progress, Result, classify_all, labels};
-
-/// About how many test images keep their features for the report's map, which more would only crowd.
-const MOST_MAPPED: usize = 1500;
 
 /// How a classifier does on labelled images. It serialises to the figures, without the single predictions.
 ///
@@ -43,7 +39,7 @@ pub struct Evaluation {
     #[serde(serialize_with = "rows")]
     pub confusion: Confusion,
     /// The test images that repeat training images. Only [`of_model`](Self::of_model) looks for them.
-    pub copies: Vec<Repeat>,
+    pub copies: Vec<CopiedImage>,
     /// The balanced accuracy of the other images, if there are both copies and others.
     pub balanced_accuracy_without_copies: Option<f64>,
     /// Each image's true position in `classes`.
@@ -52,9 +48,6 @@ pub struct Evaluation {
     /// Each image's prediction.
     #[serde(skip)]
     pub predictions: Vec<Prediction>,
-    /// Some of the images, and a row of features for each.
-    #[serde(skip)]
-    pub(crate) mapped: (Vec<usize>, Array2<f32>),
 }
 
 /// One class's part in an [`Evaluation`].
@@ -77,7 +70,7 @@ pub struct ClassResult {
 /// A test image that is a copy or near copy of a training image, and so flatters the model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Repeat {
+pub struct CopiedImage {
     /// The test image's index.
     #[serde(skip)]
     pub index: usize,
@@ -90,7 +83,7 @@ pub struct Repeat {
 }
 
 impl Evaluation {
-    /// Scores any classifier.
+    /// Scores any classifier. Fails if an image has no label or cannot be classified, or no class is shared.
     pub fn new(classifier: &dyn Classifier, test: &dyn Dataset, progress: &Progress) -> Result<Self> {
         let truth = Truth::new(classifier.classes(), test)?;
         let start = Instant::now();
@@ -98,22 +91,17 @@ impl Evaluation {
         truth.score(predictions, Vec::new(), start.elapsed())
     }
 
-    /// Scores a model. The same pass finds copies of its training images, and keeps what the report needs.
+    /// Scores a model. The same pass finds copies of its training images. Fails if an image has no label or cannot be
+    /// classified, or no class is shared.
     pub fn of_model(model: &Model, test: &dyn Dataset, progress: &Progress) -> Result<Self> {
         let truth = Truth::new(model.classes(), test)?;
-        let mapped = some_of_each_class(&truth.labels, MOST_MAPPED);
-        let mut kept = Array2::zeros((mapped.len(), model.support().dimensions()));
         let (mut predictions, mut copies) = (Vec::new(), Vec::new());
         let (start, mut searching) = (Instant::now(), Duration::ZERO);
         for_each_batch(test, model.least_side(), "classifying", progress, |indices, images| {
-            let (answers, features) = model.classify_with_features(images)?;
-            predictions.extend(answers);
+            predictions.extend(model.classify(images)?);
             let search = Instant::now();
-            for ((&index, features), copy) in indices.iter().zip(features.rows()).zip(model.training_copies(images)?) {
-                if let Ok(row) = mapped.binary_search(&index) {
-                    kept.row_mut(row).assign(&features);
-                }
-                copies.extend(copy.map(|copy| Repeat {
+            for (&index, copy) in indices.iter().zip(model.training_copies(images)?) {
+                copies.extend(copy.map(|copy| CopiedImage {
                     index,
                     image: test.id(index),
                     training_image: copy.example.id.clone(),
@@ -123,8 +111,7 @@ impl Evaluation {
             searching += search.elapsed();
             Ok(())
         })?;
-        let evaluation = truth.score(predictions, copies, start.elapsed().saturating_sub(searching))?;
-        Ok(Self { mapped: (mapped, kept), ..evaluation })
+        truth.score(predictions, copies, start.elapsed().saturating_sub(searching))
     }
 
     /// The figures as text: a header, a row for each class, and their macro average.
@@ -146,7 +133,7 @@ impl Evaluation {
     /// What a reader must know before trusting the figures, as sentences.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        if let Some(Repeat { image, training_image, .. }) = self.copies.first() {
+        if let Some(CopiedImage { image, training_image, .. }) = self.copies.first() {
             let exact = self.copies.iter().filter(|copy| copy.exact).count();
             let others = self.balanced_accuracy_without_copies;
             warnings.push(format!(
@@ -196,7 +183,7 @@ impl Truth {
         Ok(Self { classes, known: known.len(), labels })
     }
 
-    fn score(self, predictions: Vec<Prediction>, copies: Vec<Repeat>, time: Duration) -> Result<Evaluation> {
+    fn score(self, predictions: Vec<Prediction>, copies: Vec<CopiedImage>, time: Duration) -> Result<Evaluation> {
         let Self { classes, known, labels: truth } = self;
         let answers: Vec<usize> = predictions.iter().map(|prediction| prediction.label).collect();
         let confusion = Confusion::new(classes.len(), &truth, &answers)?;
@@ -229,27 +216,12 @@ impl Truth {
             frames_per_second: truth.len() as f64 / time.as_secs_f64(),
             classes: classes.into_iter().zip(confusion.per_class()).enumerate().map(result).collect(),
             balanced_accuracy_without_copies: (!copies.is_empty() && !new_truth.is_empty()).then_some(without_copies),
-            mapped: Default::default(),
             confusion,
             copies,
             truth,
             predictions,
         })
     }
-}
-
-/// Up to `most` indices in order. Small classes are taken whole, and the larger ones share what is left.
-pub(crate) fn some_of_each_class(labels: &[usize], most: usize) -> Vec<usize> {
-    let mut classes = vec![Vec::new(); labels.iter().max().map_or(0, |last| last + 1)];
-    labels.iter().enumerate().for_each(|(index, &label)| classes[label].push(index));
-    classes.sort_by_key(Vec::len);
-    let mut taken = Vec::new();
-    for (done, class) in classes.iter().enumerate() {
-        let share = (most - taken.len()) / (classes.len() - done);
-        taken.extend(spread(class.len(), share).map(|n| class[n]));
-    }
-    taken.sort_unstable();
-    taken
 }
 
 fn rows<S: Serializer>(confusion: &Confusion, serializer: S) -> Result<S::Ok, S::Error> {

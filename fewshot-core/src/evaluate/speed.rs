@@ -1,6 +1,5 @@
 use std::time::{Duration, Instant};
 
-use super::spread;
 use crate::data::classify_one;
 use crate::{Classifier, Dataset, Progress, Result};
 
@@ -15,7 +14,7 @@ pub struct Speed {
 }
 
 impl Speed {
-    /// Times up to `frames` images, spread evenly over a data set.
+    /// Times up to `frames` images, spread evenly over a data set. Fails if an image cannot be read or classified.
     pub fn measure(
         classifier: &dyn Classifier,
         dataset: &dyn Dataset,
@@ -24,7 +23,7 @@ impl Speed {
     ) -> Result<Self> {
         let frames = frames.min(dataset.len());
         let mut total = Duration::ZERO;
-        for (done, index) in spread(dataset.len(), frames).enumerate() {
+        for (done, index) in crate::stats::evenly(0..dataset.len(), frames).into_iter().enumerate() {
             let start = Instant::now();
             classify_one(classifier, &dataset.reduced_image(index, classifier.least_side())?)?;
             total += start.elapsed();

@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
+use super::Model;
 use super::fit::checked_rate;
-use super::gallery::read_examples;
-use super::held_out::{Trial, Validation, thin};
-use super::{Example, Gallery, Model};
 use crate::augment::Intake;
-use crate::{Classifier, Dataset, Error, Progress, Result, Subset, Transform, labels_among};
+use crate::data::labels_among;
+use crate::stats::evenly;
+use crate::validate::{Gallery, Trial, Validation, read_examples};
+use crate::{Classifier, Dataset, Error, Example, Progress, Result, Subset, Transform};
 
 /// The most images of a validation set that are used.
 const MOST_FRAMES: usize = 1000;
 
 impl Model {
-    /// The model with its confidence, novelty and estimate of accuracy taken from a validation set, now and after
-    /// any later change. Classes are matched by name, and the set may lack some. The head is not fitted on it.
+    /// The model with its confidence, novelty and estimate of accuracy taken from a validation set, now and after any
+    /// later change. Classes are matched by name, and the set may lack some. The head is not fitted on it. Fails if the
+    /// set is empty, has a class that the model lacks, or has an image that cannot be used.
     pub fn validate(&self, validation: &dyn Dataset, progress: &Progress) -> Result<Self> {
         if validation.is_empty() {
-            return Err(Error::Setting { name: "validation set", reason: "it has no images".into() });
+            return Err(Error::Empty { what: "the validation set" });
         }
-        let images = Subset::new(validation, thin(&(0..validation.len()).collect::<Vec<_>>(), MOST_FRAMES))?;
+        let images = Subset::new(validation, evenly(0..validation.len(), MOST_FRAMES))?;
         let labelled: Vec<_> = labels_among(&images, self.classes())?.into_iter().enumerate().collect();
         let examples = read_examples(&images, &labelled, self.intake(), |image| self.prepare(image), progress)?;
         let set = Gallery::new(self.classes().to_vec(), examples);
@@ -31,7 +33,8 @@ impl Model {
         validated.rebuild((*self.gallery).clone(), self.support.all().to_owned(), progress)
     }
 
-    /// The model with another share of known frames that may be called unknown.
+    /// The model with another share of known frames that may be called unknown. Fails if the rate is not between 0 and
+    /// 1.
     pub fn with_false_alarm_rate(&self, rate: f32) -> Result<Self> {
         let mut model = self.clone();
         model.recipe.false_alarm_rate = checked_rate(rate)?;

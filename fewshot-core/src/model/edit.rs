@@ -5,10 +5,11 @@ use std::path::Path;
 
 use ndarray::{Array3, ArrayView2, Axis, concatenate};
 
-use super::gallery::read_examples;
-use super::{Example, Gallery, Model, ModelError, support};
-use crate::data::{class_name, natural_key};
-use crate::{Classifier, Dataset, Error, Progress, Result, find_class};
+use super::{Model, ModelError};
+use crate::data::{class_name, find_class, natural_key};
+use crate::error::item;
+use crate::validate::{Gallery, read_examples};
+use crate::{Classifier, Dataset, Error, Example, Progress, Result, head, stats};
 
 impl Model {
     /// The model with the images added to a class, which may be new. Their own labels are ignored, and those that the
@@ -16,8 +17,9 @@ impl Model {
     ///
     /// The head, confidence and novelty are fitted again. But frames that the model is not
     /// [familiar](Self::is_familiar) with, added to a class that it has, are taken to show new conditions, such as
-    /// after a drift. They become known, and so do the other classes as they should look there, but they teach the
-    /// head only once a second class has been added under those conditions.
+    /// after a drift. They become known, and so do the other classes as they should look there, but they teach the head
+    /// only once a second class has been added under those conditions. Fails if there are no images, or one cannot be
+    /// read, lies outside the window or is already in another class.
     pub fn add(&self, class: &str, images: &dyn Dataset, progress: &Progress) -> Result<Self> {
         if images.is_empty() {
             return Err(Error::ClassTooSmall { class: class.into(), found: 0, needed: 1, purpose: "adding".into() });
@@ -27,7 +29,8 @@ impl Model {
         self.extend(classes, examples, images, &labelled, labelled.len(), progress)
     }
 
-    /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes.
+    /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes. Fails if an
+    /// index or a class is past the last, or as `add` does.
     pub fn add_labelled(&self, images: &dyn Dataset, labelled: &[(usize, usize)], progress: &Progress) -> Result<Self> {
         self.add_guesses(images, labelled, &[], progress)
     }
@@ -35,6 +38,8 @@ impl Model {
     /// As [`add_labelled`](Self::add_labelled), with further pairs whose classes are guesses, such as pseudo labels.
     ///
     /// A model that holds guesses gives no estimate of its accuracy, since it would only measure agreement with them.
+    /// Fails if `add_labelled` would.
+    #[doc(hidden)]
     pub fn add_guesses(
         &self,
         images: &dyn Dataset,
@@ -43,14 +48,12 @@ impl Model {
         progress: &Progress,
     ) -> Result<Self> {
         let labelled = &[known, guesses].concat();
-        if let Some(pair) = labelled.iter().find(|pair| pair.0 >= images.len() || pair.1 >= self.classes().len()) {
-            let reason = format!("{pair:?} is outside {} images and {} classes", images.len(), self.classes().len());
-            return Err(Error::Setting { name: "index and label", reason });
-        }
+        labelled.iter().try_for_each(|&(_, label)| item("class", self.classes(), label).map(drop))?;
         self.extend(self.classes().to_vec(), self.examples().to_vec(), images, labelled, known.len(), progress)
     }
 
-    /// The model without a class and its images. At least two classes must remain.
+    /// The model without a class and its images. At least two classes must remain. Fails if there is no such class, or
+    /// too few would remain.
     pub fn remove(&self, class: &str) -> Result<Self> {
         let label = self.label_of(class)?;
         self.keep(self.classes().to_vec(), self.examples().to_vec(), |_, example| example.label != label)
@@ -58,13 +61,15 @@ impl Model {
 
     /// The model without one image, and without its class if that has no other.
     ///
-    /// `id` is the image's [`Example::id`], or any path that ends in it, or an end of it that no other image has.
+    /// `id` is the image's [`Example::id`], or any path that ends in it, or an end of it that no other image has. Fails
+    /// if the id fits no image or several, or under two classes would remain.
     pub fn remove_image(&self, id: &str) -> Result<Self> {
         let removed = self.position_of(id)?;
         self.keep(self.classes().to_vec(), self.examples().to_vec(), |image, _| image != removed)
     }
 
-    /// The model with one image in another class, which may be new. See [`remove_image`](Self::remove_image).
+    /// The model with one image in another class, which may be new. See [`remove_image`](Self::remove_image). Fails if
+    /// the id fits no image or several, or under two classes would remain.
     pub fn move_image(&self, id: &str, class: &str) -> Result<Self> {
         let (classes, mut examples, label) = self.with_class(class)?;
         let moved = &mut examples[self.position_of(id)?];
@@ -72,7 +77,8 @@ impl Model {
         self.keep(classes, examples, |_, _| true)
     }
 
-    /// The position of a class in [`classes`](Classifier::classes), by the rule of [`find_class`].
+    /// The position of a class in [`classes`](Classifier::classes), in any letter case if that is not ambiguous. Fails
+    /// if there is no such class.
     pub fn label_of(&self, class: &str) -> Result<usize> {
         let unknown = || ModelError::UnknownClass { class: class.into(), known: self.classes().to_vec() };
         Ok(find_class(self.classes(), class).ok_or_else(unknown)?)
@@ -116,12 +122,12 @@ impl Model {
     fn keep(&self, classes: Vec<String>, all: Vec<Example>, keeps: impl Fn(usize, &Example) -> bool) -> Result<Self> {
         let (kept, mut examples): (Vec<_>, Vec<_>) =
             all.into_iter().enumerate().filter(|(n, each)| keeps(*n, each)).unzip();
-        let counts = support::count(&Vec::from_iter(examples.iter().map(|example| example.label)), classes.len());
+        let counts = stats::counts(&Vec::from_iter(examples.iter().map(|example| example.label)), classes.len());
         for example in &mut examples {
             example.label = counts[..example.label].iter().filter(|&&count| count > 0).count();
         }
         let classes = classes.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(class, _)| class).collect();
-        self.rebuild(Gallery::new(classes, examples), support::select(self.support.all(), &kept), &Progress::default())
+        self.rebuild(Gallery::new(classes, examples), head::select(self.support.all(), &kept), &Progress::default())
     }
 
     /// Adds the `labelled` images. The classes of all but the first `known` are guesses.
@@ -136,8 +142,8 @@ impl Model {
     ) -> Result<Self> {
         let mut read = read_examples(images, labelled, self.intake(), |image| self.prepare(image), progress)?;
         read[known..].iter_mut().for_each(|example| example.is_guess = true);
-        if let Some(clipped) = read.iter().find(|example| self.novelty.limits().clips(&example.look)) {
-            return Err(ModelError::OutsideWindow { id: clipped.id.clone(), share: clipped.look.outside }.into());
+        if let Some(clipped) = read.iter().find(|example| self.novelty.limits().clips(&example.appearance)) {
+            return Err(ModelError::OutsideWindow { id: clipped.id.clone(), share: clipped.appearance.outside }.into());
         }
         let fresh = without_repeats(&examples, &read, &classes)?;
         if fresh.is_empty() {
@@ -158,8 +164,8 @@ impl Model {
     /// The conditions that most of the `added` frames are nearest to; or new ones, if the frames are unlike what those
     /// have shown of the same classes.
     fn conditions_for(&self, known: &[Example], added: &[Example], features: ArrayView2<f32>) -> Result<usize> {
-        let looks: Vec<_> = added.iter().map(|example| example.look).collect();
-        let (predictions, mut nearest) = self.answer(features, &looks)?;
+        let appearances: Vec<_> = added.iter().map(|example| example.appearance).collect();
+        let (predictions, mut nearest) = self.answer(features, &appearances)?;
         nearest.sort_unstable();
         let nearest = nearest.chunk_by(usize::eq).max_by_key(|run| run.len()).expect("there are frames")[0];
         let was_shown = |new: &Example| known.iter().any(|old| (old.conditions, old.label) == (nearest, new.label));
@@ -182,7 +188,7 @@ fn without_repeats(known: &[Example], new: &[Example], classes: &[String]) -> Re
     let mut fresh = Vec::new();
     for (position, new) in new.iter().enumerate() {
         let alike = by_thumbnail.entry(new.thumbnail.fingerprint()).or_default();
-        match alike.iter().find(|old| old.look.matches(&new.look)) {
+        match alike.iter().find(|old| old.appearance.matches(&new.appearance)) {
             Some(old) if old.label == new.label => {}
             Some(old) => {
                 let (id, known_as, class) = (new.id.clone(), old.id.clone(), classes[old.label].clone());

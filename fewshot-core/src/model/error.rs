@@ -29,9 +29,6 @@ pub enum ModelError {
     /// An id fits several of the model's images.
     #[error("`{id}` could be {first} or {second}: give the whole id")]
     AmbiguousImage { id: String, first: String, second: String },
-    /// An image does not suit the model's intake, such as one of another bit depth.
-    #[error("{id}: {cause}")]
-    Image { id: String, cause: Box<crate::Error> },
     /// An array has the wrong size.
     #[error("{what} have shape {found:?}, but {expected:?} is needed")]
     Shape { what: &'static str, found: Vec<usize>, expected: Vec<usize> },
@@ -43,8 +40,8 @@ pub enum ModelError {
     NotFitted,
 }
 
-/// Checks an array that came from code outside this module.
-pub(super) fn check<D: ndarray::Dimension>(
+/// Checks an array that came from code outside this crate.
+pub(crate) fn check<D: ndarray::Dimension>(
     what: &'static str,
     array: ndarray::ArrayView<f32, D>,
     expected: &[usize],

@@ -3,64 +3,43 @@ use std::sync::Arc;
 use ndarray::{Array3, s};
 use rayon::prelude::*;
 
-use super::calibration::Calibration;
-use super::error::check;
-use super::held_out::{HeldOut, Validation};
-use super::judge::Judge;
-use super::support::{check_classes, embed_checked};
-use super::{BATCH, Gallery, Head, History, Model, ModelError, Recipe, Support};
-use crate::augment::{self, Intake};
-use crate::novelty::{Limits, Novelty};
-use crate::{Dataset, Embedder, Error, Image, Progress, Result, Transform, labels, mix_seed, read_reduced};
-
-/// Fits an intake's intensity window on every image of a set, holding only a few in memory.
-pub fn fit_intake(intake: &Intake, data: &dyn Dataset) -> Result<Intake> {
-    // The intake takes frames in order, so an error of its own is about the last one taken.
-    let mut last = 0;
-    let batch =
-        |start| match read_reduced(data, &Vec::from_iter(start..data.len().min(start + BATCH)), intake.least_side()) {
-            Ok(images) => images.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
-        };
-    let frames = (0..data.len()).step_by(BATCH).flat_map(batch).enumerate().map(|(index, frame)| {
-        last = index;
-        frame
-    });
-    intake.fit(frames).map_err(|cause| match cause {
-        Error::Image(augment::Error::Depth { .. } | augment::Error::Setting { name: "frame size", .. }) => {
-            ModelError::Image { id: data.id(last), cause: cause.into() }.into()
-        }
-        _ => cause,
-    })
-}
+use super::{History, Model, Recipe, check};
+use crate::augment::Intake;
+use crate::data::for_each_batch;
+use crate::head::check_classes;
+use crate::novelty::{Judge, Limits, Novelty};
+use crate::validate::{Calibration, Gallery, HeldOut, Validation};
+use crate::{
+    Dataset, Embedder, Error, Head, Image, Progress, Result, Subset, Support, Transform, fit_intake, labels, mix_seed,
+};
 
 /// The settings for fitting a [`Model`], from [`Model::params`].
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct ModelParams {
-    embedder: Arc<dyn Embedder>,
+    recipe: Recipe,
     head: Arc<dyn Head>,
-    intake: Option<Intake>,
-    views: Vec<Arc<dyn Transform>>,
-    false_alarm_rate: f32,
-    description: String,
-    history: History,
+    /// Whether the recipe's intake is fitted already.
+    has_intake: bool,
     progress: Progress,
 }
 
 impl Model {
     /// Starts a model from any embedder and any head.
     pub fn params(embedder: Arc<dyn Embedder>, head: impl Head + 'static) -> ModelParams {
-        ModelParams {
+        let (intake, corrections, views, description, history, embedder_knows_images) = Default::default();
+        let false_alarm_rate = Self::FALSE_ALARM_RATE;
+        let recipe = Recipe {
+            intake,
+            corrections,
+            views,
             embedder,
-            head: Arc::new(head),
-            intake: None,
-            views: Vec::new(),
-            false_alarm_rate: Self::FALSE_ALARM_RATE,
-            description: String::new(),
-            history: History::default(),
-            progress: Progress::default(),
-        }
+            false_alarm_rate,
+            description,
+            history,
+            embedder_knows_images,
+        };
+        ModelParams { recipe, head: Arc::new(head), has_intake: false, progress: Progress::default() }
     }
 
     /// Fits the head, then confidence and novelty on held-out images.
@@ -76,13 +55,12 @@ impl Model {
         let judge = Judge::fit(head, &support, &gallery.conditions(0..gallery.examples().len()))?;
         let held_out = match &validation {
             Some(validation) => HeldOut::validated(&judge, &support, validation)?,
-            // A network that was trained on these images knows them, whichever the head leaves out.
-            None if !recipe.history.epochs.is_empty() => HeldOut::none(&support),
+            None if recipe.embedder_knows_images => HeldOut::none(&support),
             None => HeldOut::by_folds(head, &support, &gallery, progress)?,
         };
         let calibration = Calibration::new(&held_out, &gallery, &judge);
         let rounding = 1e-4 * support.features().fold(1e-6f32, |largest, value| largest.max(value.abs()));
-        let limits = Limits::new(gallery.examples().iter().map(|example| &example.look));
+        let limits = Limits::new(gallery.examples().iter().map(|example| &example.appearance));
         let novelty = Novelty::fit(&held_out.into_frames(&support), support.classes().len(), rounding, limits);
         let (support, gallery, validation) = (Arc::new(support), Arc::new(gallery), validation.map(Arc::new));
         Ok(Self { recipe, support, gallery, validation, judge, calibration, novelty })
@@ -92,33 +70,39 @@ impl Model {
 impl ModelParams {
     /// An intake that [`fit_intake`] has fitted. By default, [`Intake::default`] is fitted on the training images.
     pub fn intake(mut self, fitted: Intake) -> Self {
-        self.intake = Some(fitted);
+        (self.recipe.intake, self.has_intake) = (fitted, true);
         self
     }
 
     /// Transforms that each add one copy of every support image, such as a flip or a small shift. The head learns the
     /// copies, and novelty allows for them. They are saved with the model.
     pub fn views(mut self, views: Vec<Arc<dyn Transform>>) -> Self {
-        self.views = views;
+        self.recipe.views = views;
         self
     }
 
     /// The share of known frames that may be called unknown; [`Model::FALSE_ALARM_RATE`] by default.
     pub fn false_alarm_rate(mut self, rate: f32) -> Self {
-        self.false_alarm_rate = rate;
+        self.recipe.false_alarm_rate = rate;
         self
     }
 
     /// A one-line account of the model, for people.
     pub fn description(mut self, description: impl Into<String>) -> Self {
-        self.description = description.into();
+        self.recipe.description = description.into();
         self
     }
 
-    /// The embedder's training curves. With any epochs, the embedder is taken to know the training images: they are
-    /// not held out, confidence is the head's own, and novelty is lenient, until [`Model::validate`] is called.
+    /// The embedder's training curves, for the report.
     pub fn history(mut self, history: History) -> Self {
-        self.history = history;
+        self.recipe.history = history;
+        self
+    }
+
+    /// Says that the embedder was trained on these images, so that none can be held out. Confidence is then the head's
+    /// own, and novelty is lenient, until [`Model::validate`] is called.
+    pub fn embedder_knows_images(mut self, knows: bool) -> Self {
+        self.recipe.embedder_knows_images = knows;
         self
     }
 
@@ -128,36 +112,29 @@ impl ModelParams {
         self
     }
 
-    /// Embeds a labelled set and fits the head, confidence and novelty on it.
-    pub fn fit(self, data: &dyn Dataset) -> Result<Model> {
+    /// Embeds a labelled set and fits the head, confidence and novelty on it. Fails if there are under two classes, a
+    /// class is empty, an image cannot be used, or the embedder or head fails.
+    pub fn fit(mut self, data: &dyn Dataset) -> Result<Model> {
         check_classes(data.classes(), &labels(data)?)?;
-        let intake = self.intake.clone().map_or_else(|| fit_intake(&Intake::default(), data), Ok)?;
-        let recipe = self.recipe(intake)?;
-        let gallery = Gallery::read(data, &recipe.intake, &self.progress)?;
-        let features = recipe.embed_views(data, &(0..data.len()).collect::<Vec<_>>(), None, &self.progress)?;
-        Model::assemble(recipe, &*self.head, gallery, features, None, &self.progress)
+        checked_rate(self.recipe.false_alarm_rate)?;
+        if !self.has_intake {
+            self.recipe.intake = fit_intake(&self.recipe.intake, data)?;
+        }
+        let gallery = Gallery::read(data, &self.recipe.intake, &self.progress)?;
+        let features = self.recipe.embed_views(data, &Vec::from_iter(0..data.len()), None, &self.progress)?;
+        self.fit_features(gallery, features)
     }
 
     /// As [`fit`](Self::fit), for a learner that has the features already, as views × images × dimensions.
     ///
-    /// They must be what the embedder gives after the intake: for the images, then for each of the views.
+    /// They must be what the embedder gives after the intake: for the images, then for each of the views. Fails if the
+    /// features have another shape, or the head fails.
+    #[doc(hidden)]
     pub fn fit_features(self, gallery: Gallery, features: Array3<f32>) -> Result<Model> {
-        let expected = [self.views.len() + 1, gallery.examples().len(), features.dim().2];
+        let expected = [self.recipe.views.len() + 1, gallery.examples().len(), features.dim().2];
         check("the support features", features.view(), &expected)?;
-        let recipe = self.recipe(self.intake.clone().unwrap_or_default())?;
-        Model::assemble(recipe, &*self.head, gallery, features, None, &self.progress)
-    }
-
-    fn recipe(&self, intake: Intake) -> Result<Recipe> {
-        Ok(Recipe {
-            intake,
-            corrections: Vec::new(),
-            views: self.views.clone(),
-            embedder: self.embedder.clone(),
-            false_alarm_rate: checked_rate(self.false_alarm_rate)?,
-            description: self.description.clone(),
-            history: self.history.clone(),
-        })
+        checked_rate(self.recipe.false_alarm_rate)?;
+        Model::assemble(self.recipe, &*self.head, gallery, features, None, &self.progress)
     }
 }
 
@@ -178,27 +155,25 @@ impl Recipe {
         progress: &Progress,
     ) -> Result<Array3<f32>> {
         let mut features = Array3::zeros((0, 0, 0));
-        for (start, batch) in (0..).step_by(BATCH).zip(indices.chunks(BATCH)) {
-            let images = read_reduced(data, batch, self.intake.least_side())?;
-            let prepared: Vec<Image> =
-                images.into_par_iter().map(|image| self.prepare(&image)).collect::<Result<_>>()?;
-            let plain = embed_checked(&*self.embedder, &prepared, dimensions)?;
-            if start == 0 {
+        let data = Subset::new(data, indices.iter().copied())?;
+        for_each_batch(&data, self.intake.least_side(), "embedding", progress, |rows, images| {
+            let prepared: Vec<Image> = images.par_iter().map(|image| self.prepare(image)).collect::<Result<_>>()?;
+            let plain = self.embed(&prepared, dimensions)?;
+            if features.is_empty() {
                 dimensions = Some(plain.ncols());
                 features = Array3::zeros((self.views.len() + 1, indices.len(), plain.ncols()));
             }
-            let rows = start..start + batch.len();
-            features.slice_mut(s![0, rows.clone(), ..]).assign(&plain);
+            let range = rows[0]..rows[0] + rows.len();
+            features.slice_mut(s![0, range.clone(), ..]).assign(&plain);
             for (view, transform) in (1..).zip(&self.views) {
-                let copy = |(image, &index): (&Image, &usize)| {
-                    Ok(transform.apply(image, mix_seed(view as u64, index as u64))?)
+                let copy = |(image, &row): (&Image, &usize)| {
+                    Ok(transform.apply(image, mix_seed(view as u64, indices[row] as u64))?)
                 };
-                let copies: Vec<Image> = prepared.par_iter().zip(batch).map(copy).collect::<Result<_>>()?;
-                let embedded = embed_checked(&*self.embedder, &copies, dimensions)?;
-                features.slice_mut(s![view, rows.clone(), ..]).assign(&embedded);
+                let copies: Vec<Image> = prepared.par_iter().zip(rows).map(copy).collect::<Result<_>>()?;
+                features.slice_mut(s![view, range.clone(), ..]).assign(&self.embed(&copies, dimensions)?);
             }
-            progress.report("embedding", rows.end, indices.len())?;
-        }
+            Ok(())
+        })?;
         Ok(features)
     }
 }

@@ -1,63 +1,40 @@
 //! A trained model: preprocessing, an embedder and a head, with the support set that they were fitted on.
 
-mod calibration;
 mod change;
-mod conditions;
-mod copies;
-mod distance;
 mod edit;
 mod error;
-mod explain;
 mod file;
 mod fit;
-mod folds;
-mod gallery;
-mod head;
-mod held_out;
 mod history;
-mod judge;
-mod knn;
-mod prototypes;
-mod saved;
-mod support;
-mod untaught;
 
 use std::sync::Arc;
 
+pub use error::ModelError;
+pub(crate) use error::check;
+pub use fit::ModelParams;
+pub use history::{Epoch, History};
 use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
-pub use calibration::{CrossValidation, Suspect, calibrate};
-pub use error::ModelError;
-pub use explain::{Neighbour, TrainingCopy};
-pub use fit::{ModelParams, fit_intake};
-pub use folds::Folds;
-pub use gallery::{Example, Gallery};
-pub use head::{Head, saved_matrix};
-pub use history::{Epoch, History};
-pub use knn::Knn;
-pub use prototypes::Prototypes;
-pub use support::{Support, spread_over_classes};
-
 use crate::augment::Intake;
 use crate::data::{BATCH, thumbnail};
-use crate::novelty::{Evidence, Look, Novelty};
-use crate::{Classifier, Embedder, Image, Prediction, Registry, Result, SceneChange, Transform};
-use calibration::Calibration;
-use held_out::Validation;
-use judge::{Judge, Verdicts};
+use crate::novelty::{Appearance, Evidence, Judge, Novelty, Verdicts};
+use crate::validate::{Calibration, Gallery, THUMBNAIL_SIDE, Validation};
+use crate::{
+    Classifier, CrossValidation, Embedder, Example, Head, Image, Prediction, Registry, Result, SceneChange, Support,
+    Transform,
+};
 
 /// Adds the loaders for this crate's heads, and for every transform in [`augment`](crate::augment).
 pub fn register(registry: &mut Registry) {
     crate::augment::register(registry);
-    registry.register::<dyn Head>(Prototypes::KIND, |part, _| Ok(Arc::new(Prototypes::from_part(part)?)));
-    registry.register::<dyn Head>(Knn::KIND, |part, _| Ok(Arc::new(Knn::from_part(part)?)));
+    crate::head::register(registry);
 }
 
 /// A classifier that can be saved, explained and taught new classes, and that says when it does not know.
 ///
 /// A frame passes through the [`Intake`], any corrections for a new camera, the [`Embedder`] and the [`Head`].
-/// Confidence and novelty are fitted on training images that were held out in whole groups: see [`Folds`].
+/// Confidence and novelty are fitted on training images that were held out in whole groups.
 /// A model never changes: each change gives a new one, which shares the embedder with the old.
 ///
 /// ```
@@ -88,7 +65,7 @@ pub fn register(registry: &mut Registry) {
 pub struct Model {
     recipe: Recipe,
     support: Arc<Support>,
-    gallery: Arc<Gallery>,
+    pub(crate) gallery: Arc<Gallery>,
     validation: Option<Arc<Validation>>,
     judge: Judge,
     calibration: Calibration,
@@ -96,7 +73,7 @@ pub struct Model {
 }
 
 /// What stays the same when a model's support set changes.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Recipe {
     intake: Intake,
     corrections: Vec<Arc<dyn Transform>>,
@@ -105,6 +82,8 @@ struct Recipe {
     false_alarm_rate: f32,
     description: String,
     history: History,
+    /// Whether the embedder was trained on the support images, so that holding them out from the head proves nothing.
+    embedder_knows_images: bool,
 }
 
 impl Recipe {
@@ -113,12 +92,19 @@ impl Recipe {
         Ok(self.corrections.iter().try_fold(taken, |image, correction| correction.apply(&image, 0))?)
     }
 
-    /// The prepared images, and how each looks.
-    fn observe(&self, images: &[Image]) -> Result<(Vec<Image>, Vec<Look>)> {
+    /// The features of prepared images, checked to be finite and of any given width.
+    fn embed(&self, prepared: &[Image], width: Option<usize>) -> Result<Array2<f32>> {
+        let features = self.embedder.embed(prepared)?;
+        check("the embedder's features", features.view(), &[prepared.len(), width.unwrap_or(features.ncols().max(1))])?;
+        Ok(features)
+    }
+
+    /// The prepared images, and the appearance of each.
+    fn observe(&self, images: &[Image]) -> Result<(Vec<Image>, Vec<Appearance>)> {
         let observe = |image| {
             let prepared = self.prepare(image)?;
-            let look = Look::new(image, &self.intake, &prepared);
-            Ok((prepared, look))
+            let appearance = Appearance::new(image, &self.intake, &prepared);
+            Ok((prepared, appearance))
         };
         images.par_iter().map(observe).collect()
     }
@@ -184,19 +170,21 @@ impl Model {
         self.novelty.threshold(self.recipe.false_alarm_rate)
     }
 
-    /// The frame as the embedder gets it: after the intake and any corrections.
+    /// The frame as the embedder gets it: after the intake and any corrections. Fails if the frame's bit depth or shape
+    /// does not suit the intake.
     pub fn prepare(&self, image: &Image) -> Result<Image> {
         self.recipe.prepare(image)
     }
 
-    /// The predictions and the features of frames, from one pass of the embedder.
+    /// The predictions and the features of frames, from one pass of the embedder. Fails if a frame does not suit the
+    /// intake, or the embedder or head fails.
     pub fn classify_with_features(&self, frames: &[Image]) -> Result<(Vec<Prediction>, Array2<f32>)> {
         let mut predictions = Vec::with_capacity(frames.len());
         let mut all = Array2::zeros((frames.len(), self.support.dimensions()));
         for (batch, mut rows) in frames.chunks(BATCH).zip(all.axis_chunks_iter_mut(Axis(0), BATCH)) {
-            let (prepared, looks) = self.recipe.observe(batch)?;
+            let (prepared, appearances) = self.recipe.observe(batch)?;
             rows.assign(&self.features(&prepared)?);
-            predictions.extend(self.answer(rows.view(), &looks)?.0);
+            predictions.extend(self.answer(rows.view(), &appearances)?.0);
         }
         Ok((predictions, all))
     }
@@ -208,27 +196,23 @@ impl Model {
         2 * answers.iter().filter(|answer| answer.novelty > Some(usual)).count() < answers.len()
     }
 
-    /// The predictions for frames of these features and looks, and the conditions that each is nearest to.
-    fn answer(&self, features: ArrayView2<f32>, looks: &[Look]) -> Result<(Vec<Prediction>, Vec<usize>)> {
+    /// The predictions for frames of these features and appearances, and the conditions that each is nearest to.
+    fn answer(&self, features: ArrayView2<f32>, appearances: &[Appearance]) -> Result<(Vec<Prediction>, Vec<usize>)> {
         let (threshold, limits) = (self.novelty_threshold(), self.novelty.limits());
         let Verdicts { scores, evidence, conditions } = self.judge.verdicts(&self.support, features)?;
-        let predict = |((scores, evidence), look): ((_, &Evidence), _)| {
+        let predict = |((scores, evidence), appearance): ((_, &Evidence), _)| {
             let novelty = self.novelty.of(evidence, self.recipe.false_alarm_rate);
-            let is_plausible = limits.allow(look) && !evidence.is_doubtful;
+            let is_plausible = limits.allow(appearance) && !evidence.is_doubtful;
             let novelty = if is_plausible { novelty } else { novelty.max(2.0 * threshold) };
             let prediction = Prediction::new(self.classes(), self.calibration.probabilities(scores))?;
             Ok(Prediction { novelty: Some(novelty), unknown: novelty > threshold, ..prediction })
         };
-        Ok((scores.outer_iter().zip(&evidence).zip(looks).map(predict).collect::<Result<_>>()?, conditions))
+        Ok((scores.outer_iter().zip(&evidence).zip(appearances).map(predict).collect::<Result<_>>()?, conditions))
     }
 
     /// The features of prepared images, checked against the support set's.
-    fn features(&self, prepared: &[Image]) -> Result<Array2<f32>> {
-        support::embed_checked(&*self.recipe.embedder, prepared, Some(self.support.dimensions()))
-    }
-
-    fn scores(&self, features: ArrayView2<f32>) -> Result<Array2<f32>> {
-        head::scores_checked(&**self.head(), features, self.classes().len())
+    pub(crate) fn features(&self, prepared: &[Image]) -> Result<Array2<f32>> {
+        self.recipe.embed(prepared, Some(self.support.dimensions()))
     }
 }
 
@@ -261,7 +245,7 @@ impl Classifier for Model {
         if self.novelty.is_of_another_camera() {
             return Ok(None);
         }
-        let thumbnail = thumbnail(&self.prepare(frame)?, gallery::THUMBNAIL_SIDE)?;
+        let thumbnail = thumbnail(&self.prepare(frame)?, THUMBNAIL_SIDE)?;
         let found: Vec<_> = self.gallery.scenes().iter().map(|scene| scene.compare(&thumbnail)).collect();
         // The view is in order if it matches any known conditions; otherwise the closest say what is wrong.
         let closest = found.into_iter().min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(a.1.total_cmp(&b.1)));

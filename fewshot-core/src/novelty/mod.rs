@@ -1,11 +1,16 @@
 //! Whether a frame, or the scene that a stream shows, is like the training images.
 
+mod appearance;
+mod conditions;
 mod format1;
-mod look;
+mod judge;
 mod per_class;
 mod scene;
+mod untaught;
 
-pub(crate) use look::{Limits, Look};
+pub(crate) use appearance::{Appearance, Limits};
+pub(crate) use conditions::{Conditions, TRAINING};
+pub(crate) use judge::{Judge, Verdicts};
 pub(crate) use per_class::HeldOutFrame;
 pub(crate) use scene::Scene;
 pub use scene::SceneChange;

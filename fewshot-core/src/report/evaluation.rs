@@ -2,29 +2,25 @@
 
 use ndarray::{Array2, Axis, concatenate};
 
+use super::explanations::{self, Subject};
 use super::tsne::tsne;
-use super::{Chart, Mark, Page, explanations};
+use super::{Chart, Mark, Page};
 use crate::data::one_each;
-use crate::evaluate::some_of_each_class;
-use crate::{Classifier, Dataset, Epoch, Evaluation, Model, Progress, Result, Speed};
+use crate::stats::{evenly, members};
+use crate::{Classifier, Dataset, Epoch, Evaluation, Model, Progress, Result, Speed, Subset, embed_all};
 
 const TIMED_FRAMES: usize = 30;
+/// The map embeds its test images again, and more would only crowd it.
+const MOST_MAPPED_TEST: usize = 500;
 const MOST_MAPPED_SUPPORT: usize = 500;
 const MOST_LISTED: usize = 20;
-
-/// Everything that a report on one model draws from.
-pub(super) struct Subject<'a> {
-    pub(super) model: &'a Model,
-    pub(super) test: &'a dyn Dataset,
-    pub(super) evaluation: &'a Evaluation,
-    pub(super) progress: &'a Progress,
-}
 
 impl Page {
     /// Adds the flame paper's figures for a model, given [its evaluation](Evaluation::of_model) on `test`.
     ///
-    /// They are the metrics, the confusion matrix, the training curves, misclassified images beside typical ones,
-    /// the reasons for some answers, a t-SNE map and the speed. The work is bounded, whatever the size of `test`.
+    /// They are the metrics, the confusion matrix, the training curves, misclassified images beside typical ones, the
+    /// reasons for some answers, a t-SNE map and the speed. The work is bounded, whatever the size of `test`. Fails if
+    /// the evaluation is of another set, or an image cannot be read.
     pub fn evaluation(
         self,
         model: &Model,
@@ -101,7 +97,9 @@ fn training(page: Page, &Subject { model, .. }: &Subject) -> Result<Page> {
     )))
 }
 
-fn map(page: Page, &Subject { model, evaluation, progress, .. }: &Subject) -> Result<Page> {
+fn map(page: Page, &Subject { model, test, evaluation, progress }: &Subject) -> Result<Page> {
+    let tested = some_of_each_class(&evaluation.truth, MOST_MAPPED_TEST);
+    let features = embed_all(model, &Subset::new(test, tested.clone())?, progress)?;
     progress.report("mapping features", 0, 1)?;
     let support = model.support();
     let (counts, shown) = (support.counts(), some_of_each_class(support.labels(), MOST_MAPPED_SUPPORT));
@@ -109,11 +107,8 @@ fn map(page: Page, &Subject { model, evaluation, progress, .. }: &Subject) -> Re
     for (row, &label) in support.features().outer_iter().zip(support.labels()) {
         prototypes.row_mut(label).scaled_add(1.0 / counts[label] as f32, &row);
     }
-    let (tested, features) = &evaluation.mapped;
     let trained = support.features().select(Axis(0), &shown);
-    let Ok(all) = concatenate(Axis(0), &[features.view(), trained.view(), prototypes.view()]) else {
-        return Ok(page); // The evaluation is of some other classifier, and kept no features.
-    };
+    let all = concatenate![Axis(0), features, trained, prototypes];
     let places = tsne(all.view())?;
 
     let mut chart = (Chart::map("t-SNE of the features").key(Mark::Dots, "test image"))
@@ -141,6 +136,18 @@ fn map(page: Page, &Subject { model, evaluation, progress, .. }: &Subject) -> Re
         support.labels().len()
     );
     Ok(page.heading("Feature map").text(&text).chart(&chart))
+}
+
+/// Up to `most` indices in order. Small classes are taken whole, and the larger ones share what is left.
+fn some_of_each_class(labels: &[usize], most: usize) -> Vec<usize> {
+    let mut classes = members(labels.iter().copied(), labels.iter().max().map_or(0, |last| last + 1));
+    classes.sort_by_key(Vec::len);
+    let (mut taken, count) = (Vec::new(), classes.len());
+    for (done, class) in classes.into_iter().enumerate() {
+        taken.extend(evenly(class, (most - taken.len()) / (count - done)));
+    }
+    taken.sort_unstable();
+    taken
 }
 
 fn speed(page: Page, &Subject { model, test, evaluation, progress }: &Subject) -> Result<Page> {

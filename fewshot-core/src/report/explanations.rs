@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use ndarray::Axis;
 
-use super::evaluation::Subject;
 use super::{Page, Picture};
-use crate::Result;
-use crate::evaluate::spread;
+use crate::stats::evenly;
+use crate::{Dataset, Evaluation, Model, Progress, Result};
 
 const MOST_CONFUSIONS: usize = 6;
 const MISTAKES_EACH: usize = 3;
@@ -17,6 +16,14 @@ const TYPICAL_EACH: usize = 2;
 const MOST_EXPLAINED: usize = 5;
 const MOST_EXPLAINED_MISTAKES: usize = 2;
 const NEIGHBOURS: usize = 5;
+
+/// Everything that a report on one model draws from.
+pub(super) struct Subject<'a> {
+    pub(super) model: &'a Model,
+    pub(super) test: &'a dyn Dataset,
+    pub(super) evaluation: &'a Evaluation,
+    pub(super) progress: &'a Progress,
+}
 
 /// The commonest confusions, beside typical images of both classes.
 pub(super) fn mistakes(page: Page, subject: &Subject) -> Result<Page> {
@@ -49,8 +56,7 @@ pub(super) fn reasons(page: Page, subject: &Subject) -> Result<Page> {
     let right = (0..test.len()).filter(|&index| evaluation.predictions[index].label == evaluation.truth[index]);
     let right: Vec<usize> =
         BTreeMap::from_iter(right.map(|index| (evaluation.truth[index], index))).into_values().collect();
-    let explained: Vec<usize> =
-        spread(right.len(), MOST_EXPLAINED - wrong.len()).map(|n| right[n]).chain(wrong).collect();
+    let explained: Vec<usize> = [evenly(right, MOST_EXPLAINED - wrong.len()), wrong].concat();
 
     let mut page = page.heading("Why this answer").text(
         "A region glows when smoothing it away weakens the answer. The support images are the training images whose \

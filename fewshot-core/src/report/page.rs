@@ -5,7 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Chart, Picture, matrix};
-use crate::{Confusion, Error, Result, write_atomically};
+use crate::atomic::write_atomically;
+use crate::{Confusion, Error, Result};
 
 /// An HTML page, built from top to bottom. Charts that follow each other share a row where they fit.
 #[derive(Clone, Debug)]
@@ -112,12 +113,13 @@ impl Page {
         page.into_string()
     }
 
-    /// Writes the page as one HTML file.
+    /// Writes the page as one HTML file. Fails if the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write_atomically(path, |file| file.write_all(self.to_html().as_bytes()))
     }
 
-    /// Writes each chart into a folder, which is made if need be, under a name such as `03-confusion-matrix.svg`.
+    /// Writes each chart into a folder, which is made if need be, under a name such as `03-confusion-matrix.svg`. Fails
+    /// if the folder or a file cannot be written.
     pub fn save_charts(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).map_err(Error::io(folder))?;

@@ -18,14 +18,16 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// Shows [`Image::unit_samples`], so pass a thermal frame through its intake first. A caption may have lines.
+    /// Shows [`Image::unit_samples`], so pass a thermal frame through its intake first. A caption may have lines. Fails
+    /// if the image cannot be encoded.
     pub fn new(image: &Image, caption: impl Into<String>) -> Result<Self> {
         let width = (SIDE * image.width()).div_ceil(image.width().max(image.height()));
         Ok(Self { png: thumbnail(image, SIDE)?.to_png()?, caption: caption.into(), width })
     }
 
-    /// The image in grey, glowing from red to yellow where `heat`, a grid over all of it, goes from 0 to 1.
-    pub fn with_heat(image: &Image, heat: ArrayView2<f32>, caption: impl Into<String>) -> Result<Self> {
+    /// The image in grey, glowing from red to yellow where `heat`, a grid over all of it, goes from 0 to 1. Fails if
+    /// the image cannot be encoded.
+    pub(crate) fn with_heat(image: &Image, heat: ArrayView2<f32>, caption: impl Into<String>) -> Result<Self> {
         let image = thumbnail(image, SIDE)?;
         let heat = Image::new(heat.ncols(), heat.nrows(), 1, Pixels::F32(heat.iter().copied().collect()))?;
         let heat = Resize::new(image.width(), image.height()).bicubic().apply(&heat, 0)?.unit_samples();

@@ -26,7 +26,8 @@ pub struct Episodes {
 }
 
 impl Episodes {
-    /// Episodes of exactly `ways` classes, each with `shots` support images and `queries` others.
+    /// Episodes of exactly `ways` classes, each with `shots` support images and `queries` others. Fails if a count is
+    /// too small, or there are too few classes or images for it.
     pub fn new(dataset: &dyn Dataset, ways: usize, shots: usize, queries: usize) -> Result<Self> {
         let this = Self::at_most(dataset, ways, shots, queries)?;
         if this.ways < ways {
@@ -45,8 +46,8 @@ impl Episodes {
         }
     }
 
-    /// As [`new`](Self::new), but shrinks to fit. A small class is divided in the same proportion, and a class of
-    /// one image has support only.
+    /// As [`new`](Self::new), but shrinks to fit. A small class is divided in the same proportion, and a class of one
+    /// image has support only. Fails if there are under two classes, or a count is too small.
     pub fn at_most(dataset: &dyn Dataset, ways: usize, shots: usize, queries: usize) -> Result<Self> {
         let classes = members(dataset)?;
         at_least("ways", ways, 2)?;

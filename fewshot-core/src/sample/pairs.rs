@@ -23,7 +23,7 @@ pub struct Pairs {
 }
 
 impl Pairs {
-    /// Batches of `anchors` triplets.
+    /// Batches of `anchors` triplets. Fails if `anchors` is 0, or there are under two classes.
     pub fn new(dataset: &dyn Dataset, anchors: usize) -> Result<Self> {
         at_least("anchors", anchors, 1)?;
         Ok(Self { classes: members(dataset)?, anchors })

@@ -38,6 +38,8 @@ pub struct Inbox {
     notes: VecDeque<Arrival>,
 }
 
+crate::augment::debug_as_name!(Inbox);
+
 /// The file that is being read.
 #[derive(Default)]
 struct Reading {
@@ -75,14 +77,15 @@ fn fingerprint(path: &Path, details: impl Hash) -> u64 {
 }
 
 impl Inbox {
-    /// Follows a folder as it fills.
+    /// Follows a folder as it fills. Fails if the folder cannot be listed.
     pub fn follow(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
         folder.read_dir().map_err(Error::io(folder))?;
         Ok(Self { followed: Some(folder.into()), ..Self::starting_with(Folder::default()) })
     }
 
-    /// Plays only what is there now: the images in a folder, or the frames of one file.
+    /// Plays only what is there now: the images in a folder, or the frames of one file. Fails if the path cannot be
+    /// read.
     pub fn once(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self::starting_with(Folder::unlabelled([&path])?))
     }

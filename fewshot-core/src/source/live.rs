@@ -24,6 +24,8 @@ pub struct Live {
     upcoming: Option<Result<Arrival>>,
 }
 
+crate::augment::debug_as_name!(Live);
+
 #[derive(Default)]
 struct Queue {
     waiting: VecDeque<Result<Arrival>>,

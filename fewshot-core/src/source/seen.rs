@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
-use crate::{Error, Result, write_atomically};
+use crate::atomic::write_atomically;
+use crate::{Error, Result};
 
 const LEAST_CAPACITY: usize = 10_000;
 

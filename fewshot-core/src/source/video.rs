@@ -34,7 +34,7 @@ impl VideoParams {
     }
 
     /// Whether to play a file at its own speed and drop late frames, as if it were a camera.
-    pub fn real_time(self, real_time: bool) -> Self {
+    pub(crate) fn real_time(self, real_time: bool) -> Self {
         Self { real_time, ..self }
     }
 
@@ -146,8 +146,11 @@ pub struct Video {
     ended: bool,
 }
 
+crate::augment::debug_as_name!(Video);
+
 impl Video {
-    /// Opens any input of ffmpeg's, such as `run.mkv`, `/dev/video0` or an `rtsp://` address.
+    /// Opens any input of ffmpeg's, such as `run.mkv`, `/dev/video0` or an `rtsp://` address. Fails if ffmpeg cannot be
+    /// started or cannot open it.
     pub fn open(input: impl AsRef<OsStr>) -> Result<Self> {
         Self::params(input).open()
     }

@@ -4,7 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::{Event, EventKind, Origin};
-use crate::{Error, Image, Result, list_folder, write_atomically};
+use crate::atomic::write_atomically;
+use crate::data::list_folder;
+use crate::{Error, Image, Result};
 
 /// Ends the name of each folder that is made here. No other is ever removed.
 const EVENT_SUFFIX: &str = "-event";
@@ -22,6 +24,8 @@ pub struct Evidence {
     made: u64,
 }
 
+crate::augment::debug_as_name!(Evidence);
+
 /// Folders that share a limit.
 struct Shelf {
     suffix: &'static str,
@@ -32,7 +36,8 @@ struct Shelf {
 }
 
 impl Evidence {
-    /// Makes the folder if need be. What earlier runs have left in it counts towards the limit.
+    /// Makes the folder if need be. What earlier runs have left in it counts towards the limit. Fails if the folder
+    /// cannot be made, or the limit is too small.
     pub fn open(folder: impl Into<PathBuf>, limit_bytes: u64) -> Result<Self> {
         let root = folder.into();
         fs::create_dir_all(&root).map_err(Error::io(&root))?;

@@ -11,7 +11,7 @@ const GLANCE: Duration = Duration::from_millis(5);
 /// A command that is run for each event, with no shell. It gets the event on its standard input, as a line of JSON.
 ///
 /// What it prints goes to standard error, so that it cannot be taken for an event.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Hook {
     program: OsString,
     arguments: Vec<OsString>,

@@ -39,7 +39,9 @@ mod span;
 mod steady;
 mod stillness;
 mod view;
+#[cfg(feature = "video")]
 mod watch;
+#[cfg(feature = "video")]
 mod watcher;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -57,11 +59,14 @@ pub use steady::State;
 use steady::{Steady, Turn};
 use stillness::{Difference, Stillness};
 use view::View;
+#[cfg(feature = "video")]
 pub use watch::{Notice, Watch};
 
 use crate::augment::{Depth, RawFrame};
 use crate::data::classify_one;
-pub use crate::source::{Arrival, Inbox, Live, Video, VideoParams};
+pub use crate::source::{Arrival, Inbox, Live};
+#[cfg(feature = "video")]
+pub use crate::source::{Video, VideoParams};
 use crate::{Classifier, Error, Image, Prediction, Result};
 
 /// The latest frames that are kept as the evidence for an event.
@@ -85,6 +90,8 @@ pub struct Stream {
     now: f64,
     counts: Counts,
 }
+
+crate::augment::debug_as_name!(Stream);
 
 struct Observed {
     image: Image,
@@ -114,7 +121,8 @@ impl Stream {
         self.observe(image, seconds, None)
     }
 
-    /// As [`push`](Self::push), for a camera's buffer.
+    /// As [`push`](Self::push), for a camera's buffer. Fails if the buffer does not fit its size and format, or as
+    /// `push` does.
     pub fn push_raw(&mut self, frame: RawFrame, seconds: f64) -> Result<Vec<Event>> {
         let image = Image::from_raw(frame).inspect_err(|_| self.counts.failed += 1)?;
         self.push(image, seconds)
@@ -217,8 +225,8 @@ impl Stream {
     fn check_view(&mut self, frame: u64, step: f64) -> Result<Option<Event>> {
         // Another part of the frame than the model's own has another background.
         let Some(latest) = self.observed.back().filter(|_| self.params.region.is_none()) else { return Ok(None) };
-        let look = || self.params.classifier.scene_change(&latest.image);
-        let since = self.view.note(look, frame, step, self.params.video)?;
+        let appearance = || self.params.classifier.scene_change(&latest.image);
+        let since = self.view.note(appearance, frame, step, self.params.video)?;
         let kind = if self.view.change().is_some() { EventKind::Scene } else { EventKind::SceneRestored };
         Ok(since.map(|since| self.event(kind, frame, since)))
     }

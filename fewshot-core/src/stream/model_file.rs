@@ -13,6 +13,8 @@ pub struct ModelFile {
     model: Model,
 }
 
+crate::augment::debug_as_name!(ModelFile);
+
 /// The file behind any links, its length and its time.
 type Version = (PathBuf, u64, Option<SystemTime>);
 
@@ -22,7 +24,7 @@ fn version(path: &Path) -> Option<Version> {
 }
 
 impl ModelFile {
-    /// Loads the model with `load`, which is called again whenever the file has changed.
+    /// Loads the model with `load`, which is called again whenever the file has changed. Fails if `load` does.
     pub fn open(
         path: impl Into<PathBuf>,
         load: impl Fn(&Path) -> Result<Model> + Send + Sync + 'static,
@@ -38,7 +40,7 @@ impl ModelFile {
 
     /// Loads the file if it has changed, and says whether it had. After an error the old model stays, and the file is
     /// not tried again until its next change.
-    pub fn reload(&mut self) -> Result<bool> {
+    pub(crate) fn reload(&mut self) -> Result<bool> {
         let present = version(&self.path);
         if std::mem::replace(&mut self.loaded, present) == self.loaded {
             return Ok(false);

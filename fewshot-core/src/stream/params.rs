@@ -15,7 +15,7 @@ const LOST_SECONDS: f64 = 5.0;
 const VIDEO_START_SECONDS: f64 = 15.0;
 
 /// The settings of a [`Stream`].
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct StreamParams {
     pub(super) classifier: Arc<dyn Classifier>,
     pub(super) video: bool,
@@ -71,7 +71,7 @@ impl StreamParams {
         Self { lost_after: Some(seconds), ..self }
     }
 
-    /// Checks the settings and starts a stream.
+    /// Checks the settings and starts a stream. Fails if a hold, a count or a time is too small.
     pub fn start(self) -> Result<Stream> {
         let seconds = if self.video { VIDEO_HOLD_SECONDS } else { 0.0 };
         let hold = self.hold.unwrap_or(Span { frames: HOLD_FRAMES, seconds });

@@ -31,7 +31,7 @@ impl View {
     /// the frame of the first sign.
     pub(super) fn note(
         &mut self,
-        look: impl FnOnce() -> Result<Option<SceneChange>>,
+        appearance: impl FnOnce() -> Result<Option<SceneChange>>,
         frame: u64,
         seconds: f64,
         is_video: bool,
@@ -40,7 +40,7 @@ impl View {
         if self.since_look.frames < LOOK_AFTER.frames && self.since_look.seconds < LOOK_AFTER.seconds {
             return Ok(None);
         }
-        let (seen, step) = (look()?, std::mem::take(&mut self.since_look));
+        let (seen, step) = (appearance()?, std::mem::take(&mut self.since_look));
         if seen == self.change {
             let weight = if seen.is_some() { PRESENT_WEIGHT } else { 1 };
             self.rivals.values_mut().for_each(|(lead, _)| *lead = lead.minus(step.times(weight)));

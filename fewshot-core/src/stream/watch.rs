@@ -44,6 +44,8 @@ pub struct Watch {
     heartbeat: Option<Duration>,
 }
 
+crate::augment::debug_as_name!(Watch);
+
 /// What the threads tell the one that reports.
 enum Message {
     Notice(Notice),

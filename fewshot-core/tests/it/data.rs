@@ -2,8 +2,9 @@ use std::fs;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use fewshot_core::internal::write_atomically;
 use fewshot_core::ndarray::Array2;
-use fewshot_core::{Dataset, Embedder, Error, Folder, Image, Progress, Result, embed_all, labels, write_atomically};
+use fewshot_core::{Dataset, Embedder, Error, Folder, Image, Progress, Result, embed_all, labels};
 
 use crate::{classes_of, flat};
 
@@ -126,8 +127,8 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
 #[test]
 fn letter_case_counts_only_where_it_tells_two_classes_apart() {
     let classes = ["red_iron", "Scale", "scale", "caf\u{e9}"].map(String::from);
-    let found =
-        ["Red_Iron", "scale", "SCALE", "CAFE\u{301}", "rust"].map(|name| fewshot_core::find_class(&classes, name));
+    let found = ["Red_Iron", "scale", "SCALE", "CAFE\u{301}", "rust"]
+        .map(|name| fewshot_core::internal::find_class(&classes, name));
     assert_eq!(found, [Some(0), Some(2), None, Some(3), None]);
 }
 

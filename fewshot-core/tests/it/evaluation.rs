@@ -103,7 +103,7 @@ fn the_smallest_report_keeps_names_as_text() {
 #[test]
 fn the_report_on_ten_thousand_images_stays_small() {
     let html = report(&model(), &scenes(3334, 1000)).to_html();
-    assert!(html.contains("1500 of 10002 test images") && html.len() < 500_000, "{} bytes", html.len());
+    assert!(html.contains("500 of 10002 test images") && html.len() < 500_000, "{} bytes", html.len());
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use fewshot_core::{Result, write_atomically};
+use fewshot_core::Result;
+use fewshot_core::internal::write_atomically;
 
 fn write(path: &Path) -> Result<()> {
     write_atomically(path, |file| file.write_all(b"new"))

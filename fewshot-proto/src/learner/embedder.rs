@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fewshot_core::augment::{self, Pixels, Resize};
 use fewshot_core::ndarray::{Array1, Array2, Axis, aview1, stack};
+use fewshot_core::stats::median;
 use fewshot_core::{Embedder, Image, Part, Registry, Result, Transform};
 use fewshot_nn::{Architecture, Encoder, Network};
 use rayon::prelude::*;
@@ -43,12 +44,8 @@ pub(super) struct Block {
 
 /// The gain that gives the typical image of a set the contrast that the networks know.
 pub(super) fn fit_gain<'a>(images: impl Iterator<Item = &'a Image>) -> f32 {
-    let mut contrasts: Vec<f32> = images.map(|image| aview1(&image.unit_samples()).std(0.0)).collect();
-    (USUAL_CONTRAST / median(&mut contrasts)).min(MOST_GAIN)
-}
-
-fn median(values: &mut [f32]) -> f32 {
-    *values.select_nth_unstable_by(values.len() / 2, f32::total_cmp).1
+    let contrasts: Vec<f32> = images.map(|image| aview1(&image.unit_samples()).std(0.0)).collect();
+    (USUAL_CONTRAST / median(contrasts)).min(MOST_GAIN)
 }
 
 impl Pass {
@@ -56,7 +53,7 @@ impl Pass {
         let resized = Resize::new(self.size, self.size).bicubic().apply(image, 0)?;
         let Some(gain) = self.gain else { return Ok(resized) };
         let samples = resized.unit_samples();
-        let level = median(&mut samples.clone());
+        let level = median(samples.clone());
         let samples = samples.into_iter().map(|sample| USUAL_LEVEL + gain * (sample - level)).collect();
         Ok(Image::new(self.size, self.size, resized.channels(), Pixels::F32(samples))?)
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use fewshot_core::augment::{HorizontalFlip, Intake, QuarterTurns, VerticalFlip};
+use fewshot_core::internal::for_each_batch;
 use fewshot_core::ndarray::{Array2, Array3, ArrayView2, Axis, concatenate};
-use fewshot_core::{
-    Dataset, Embedder, Gallery, Image, Model, ModelParams, Progress, Transform, mix_seed, read_reduced,
-};
+use fewshot_core::validate::Gallery;
+use fewshot_core::{Dataset, Embedder, Image, Model, ModelParams, Progress, Subset, Transform, mix_seed};
 use fewshot_nn::Result;
 use rayon::prelude::*;
 
@@ -17,7 +17,6 @@ use super::recipe::{Kind, Recipe};
 use super::search::{Outcome, Search};
 use crate::Ridge;
 
-const BATCH: usize = 32;
 /// The most time that embedding flipped copies may take, by the cost model.
 const FLIPS_MS: f64 = 18_000.0;
 /// With a held-out accuracy above this, flips are not worth their time.
@@ -86,12 +85,8 @@ impl<'a> Fit<'a> {
         let features = self.embed_the_rest(&embedder, &views, searched)?;
 
         let flips = if names.is_empty() { "none".into() } else { names.join(", ") };
-        let description = format!(
-            "{}; {}; flips: {flips}; tolerates {}",
-            recipe.describe(),
-            head.describe(),
-            disturbances.describe()
-        );
+        let description =
+            format!("{}; {}; flips: {flips}; tolerates {}", recipe.describe(), head, disturbances.describe());
         let views = views.into_iter().map(|view| view.0).collect();
         Ok((Model::params(Arc::new(embedder), head).views(views).description(description), features))
     }
@@ -129,19 +124,15 @@ impl<'a> Fit<'a> {
         view: Option<&View>,
         mut work: impl FnMut(&[usize], &[Image]) -> Result<()>,
     ) -> Result<()> {
-        for (start, batch) in (0..).step_by(BATCH).zip(images.chunks(BATCH)) {
-            self.progress.report(stage, start, images.len())?;
-            let prepare = |(image, &index): (Image, &usize)| {
-                let taken = self.intake.apply(&image, 0)?;
-                Ok(view
-                    .iter()
-                    .try_fold(taken, |image, (view, copy)| view.apply(&image, mix_seed(*copy, index as u64)))?)
+        let data = Subset::new(self.data, images.iter().copied())?;
+        Ok(for_each_batch(&data, self.intake.least_side(), stage, self.progress, |rows, read| {
+            let batch = &images[rows[0]..][..rows.len()];
+            let prepare = |(image, &index): (&Image, &usize)| {
+                let taken = self.intake.apply(image, 0)?;
+                view.iter().try_fold(taken, |image, (view, copy)| view.apply(&image, mix_seed(*copy, index as u64)))
             };
-            let read = read_reduced(self.data, batch, self.intake.least_side())?;
-            work(batch, &read.into_par_iter().zip(batch).map(prepare).collect::<Result<Vec<_>>>()?)?;
-            self.progress.report(stage, start + batch.len(), images.len())?;
-        }
-        Ok(())
+            Ok(work(batch, &read.par_iter().zip(batch).map(prepare).collect::<Result<Vec<_>, _>>()?)?)
+        })?)
     }
 
     /// Computes the blocks of these recipes that `pooled` still lacks, for these copies of the searched images.

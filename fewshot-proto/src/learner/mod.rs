@@ -16,7 +16,9 @@ use std::sync::Arc;
 pub(crate) use embedder::PooledEmbedder;
 use embedder::{LARGEST_SIZE, Networks, fit_gain};
 use fewshot_core::augment::Intake;
-use fewshot_core::{Dataset, Example, Gallery, Model, Progress, fit_intake, labels_among};
+use fewshot_core::internal::labels_among;
+use fewshot_core::validate::Gallery;
+use fewshot_core::{Dataset, Example, Model, Progress, fit_intake};
 use fewshot_nn::{Architecture, Device, Error, Network, Result, Weights};
 use fit::Fit;
 use recipe::{Kind, Recipe};
@@ -41,7 +43,7 @@ const RESNET_BUDGET_MS: f64 = 15.0;
 /// println!("{}: {:?}", model.description(), model.cross_validation().balanced_accuracy);
 /// # Ok::<(), fewshot_proto::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Learner {
     budget_ms: Option<f64>,
@@ -131,7 +133,8 @@ impl Learner {
         Self { progress, ..self }
     }
 
-    /// Chooses the settings and fits a model, from a labelled set alone.
+    /// Chooses the settings and fits a model, from a labelled set alone. Fails if a setting is out of range, the
+    /// weights cannot be had, an image cannot be used, or there are under two classes.
     pub fn fit(&self, train: &dyn Dataset) -> Result<Model> {
         self.fit_on(train, &|encoder| Network::pretrained(encoder, &self.weights, &self.device, &self.progress))
     }
@@ -153,7 +156,7 @@ impl Learner {
     }
 
     /// As [`fit`](Self::fit), then [`Model::validate`]. The validation set has no say in the settings, so the accuracy
-    /// that it gives is unbiased.
+    /// that it gives is unbiased. Fails if the validation set has a class that `train` lacks, or as `fit` does.
     pub fn fit_with_validation(&self, train: &dyn Dataset, validation: &dyn Dataset) -> Result<Model> {
         // A class that the model will lack is refused before the long work.
         labels_among(validation, train.classes())?;

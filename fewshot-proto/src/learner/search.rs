@@ -1,7 +1,9 @@
 //! Compares settings by the calibrated log loss of held-out images, which is far steadier than their accuracy.
 
-use fewshot_core::ndarray::{Array2, Array3, Axis, s};
-use fewshot_core::{Gallery, Head, Result, Support, calibrate, mix_seed, spread_over_classes};
+use fewshot_core::ndarray::{Array2, Array3, s};
+use fewshot_core::stats::spread_over_classes;
+use fewshot_core::validate::{Gallery, Split, calibrate, held_out_scores};
+use fewshot_core::{Head, Result, Support, mix_seed};
 
 use super::recipe::Recipe;
 use crate::Ridge;
@@ -27,7 +29,7 @@ pub(super) struct Search {
     classes: Vec<String>,
     labels: Vec<usize>,
     /// Positions in `images` to fit on and to hold out.
-    splits: Vec<(Vec<usize>, Vec<usize>)>,
+    splits: Vec<Split>,
 }
 
 impl Search {
@@ -40,7 +42,8 @@ impl Search {
             classes.sort_unstable();
             images.retain(|&image| classes.contains(&all_labels[image]));
             images.sort_by_key(|&image| mix_seed(seed, image as u64));
-            let kept = spread_over_classes(images.iter().map(|&image| all_labels[image]), MOST_IMAGES / classes.len());
+            let labels = images.iter().map(|&image| all_labels[image]);
+            let kept = spread_over_classes(labels, gallery.classes().len(), MOST_IMAGES / classes.len());
             images = kept.into_iter().map(|position| images[position]).collect();
             images.sort_unstable();
         }
@@ -49,7 +52,7 @@ impl Search {
         let positions =
             |set: Vec<usize>| Vec::from_iter(set.iter().filter_map(|image| images.binary_search(image).ok()));
         let has_every_class = |set: &[usize]| (0..classes.len()).all(|class| set.iter().any(|&i| labels[i] == class));
-        let splits = gallery.folds().splits().map(|(kept, held_out)| (positions(kept), positions(held_out)));
+        let splits = gallery.splits().into_iter().map(|(kept, held_out)| (positions(kept), positions(held_out)));
         let splits = splits.filter(|(kept, held_out)| has_every_class(kept) && !held_out.is_empty()).collect();
         let classes = classes.iter().map(|&class| gallery.classes()[class].clone()).collect();
         Self { images, classes, labels, splits }
@@ -64,16 +67,8 @@ impl Search {
     /// from every view, and is scored on the first `scored`.
     pub(super) fn assess(&self, head: &Ridge, features: Array3<f32>, scored: usize) -> Result<Outcome> {
         let support = Support::with_views(self.classes.clone(), features, self.labels.clone())?;
-        let (mut scores, mut labels) = (Array2::zeros((0, self.classes.len())), Vec::new());
-        for (kept, held_out) in &self.splits {
-            let head = head.refit(&support.select(kept)?)?;
-            for view in 0..scored {
-                let rows = Vec::from_iter(held_out.iter().map(|image| view * self.labels.len() + image));
-                let found = head.scores(support.rows().select(Axis(0), &rows).view())?;
-                scores.append(Axis(0), found.view()).expect("one column a class");
-                labels.extend(held_out.iter().map(|&image| self.labels[image]));
-            }
-        }
+        let (scores, images) = held_out_scores(head, &support, &self.splits, scored)?;
+        let labels = Vec::from_iter(images.into_iter().map(|image| self.labels[image]));
         Ok(Outcome { loss: calibrate(scores.view(), &labels).1, accuracy: accuracy(&scores, &labels) })
     }
 

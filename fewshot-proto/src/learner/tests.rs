@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use fewshot_core::augment::Pixels;
-use fewshot_core::{Classifier, Embedder, Image, Memory, mix_seed, read_images};
+use fewshot_core::internal::read_images;
+use fewshot_core::{Classifier, Embedder, Image, Memory, mix_seed};
 
 use super::*;
 
@@ -46,7 +47,7 @@ fn the_edges_count_and_left_is_not_flipped_to_right() {
     let folder = tempfile::tempdir().unwrap();
     model.save(folder.path().join("model")).unwrap();
     let loaded = crate::load(folder.path().join("model")).unwrap();
-    let frames = read_images(&train, &[0, 1, 2, 3, 4]).unwrap();
+    let frames = read_images(&train, 0..5).unwrap();
     assert_eq!(loaded.classify(&frames).unwrap(), model.classify(&frames).unwrap());
     let alone = loaded.embed(&frames[3..4]).unwrap();
     assert!((&alone.row(0) - &model.support().features().row(3)).abs().iter().all(|&error| error < 1e-3));

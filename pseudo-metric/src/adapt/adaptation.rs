@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(feature = "report")]
 use fewshot_core::report::{Page, Picture};
 use fewshot_core::{Image, Prediction, Transform};
 use serde::Serialize;
 
-use super::{Check, Kept};
+use super::{Check, Objection};
 use crate::stats::sizes;
 use crate::{Accuracy, Candidate, Ranking, Result};
 
@@ -16,7 +17,8 @@ use crate::{Accuracy, Candidate, Ranking, Result};
 #[non_exhaustive]
 pub struct Decision {
     /// Why the step was not taken, if it was not.
-    pub kept: Option<Kept>,
+    #[serde(rename = "kept")]
+    pub objection: Option<Objection>,
     /// How it did on held-out frames, if it came to that.
     pub check: Option<Check>,
 }
@@ -106,9 +108,9 @@ impl Adaptation {
     }
 
     /// Takes back the steps that were taken without labels.
-    pub(super) fn reject(&mut self, reason: Kept) {
+    pub(super) fn reject(&mut self, reason: Objection) {
         for step in [Some(&mut self.correction), self.refit.as_mut()].into_iter().flatten() {
-            step.kept.get_or_insert(reason.clone());
+            step.objection.get_or_insert(reason.clone());
         }
         (self.transform, self.pseudo_labelled, self.new_novelty_threshold) = (None, 0, false);
     }
@@ -119,8 +121,11 @@ impl Adaptation {
             Verdict::Adapted => "adapted".into(),
             Verdict::NotNeeded => "nothing to adapt: these frames are as familiar as the training images".into(),
             Verdict::Failed => {
-                let reason =
-                    self.refit.as_ref().and_then(|refit| refit.kept.as_ref()).or(self.correction.kept.as_ref());
+                let reason = self
+                    .refit
+                    .as_ref()
+                    .and_then(|refit| refit.objection.as_ref())
+                    .or(self.correction.objection.as_ref());
                 let reason = reason.map(|reason| format!(", since {reason}")).unwrap_or_default();
                 let advice = match self.labelled {
                     0 => "Add frames of every state, say which one class all the frames show, or label a few",
@@ -136,7 +141,9 @@ impl Adaptation {
         self.accuracy.map(|accuracy| accuracy.estimate)
     }
 
-    /// The report: the outcome, frames before and after, the checks and the ranking.
+    /// The report: the outcome, frames before and after, the checks and the ranking. Fails if a picture cannot be
+    /// encoded.
+    #[cfg(feature = "report")]
     pub fn report(&self) -> Result<Page> {
         let mut page = Page::new("Adapting to a new camera");
         page = self.lines().iter().fold(page, |page, (name, line)| page.text(&format!("{name}: {line}.")));
@@ -198,7 +205,7 @@ impl Adaptation {
     }
 
     fn lines(&self) -> Vec<(&'static str, String)> {
-        let outcome = |step: &Decision, taken: String| match &step.kept {
+        let outcome = |step: &Decision, taken: String| match &step.objection {
             Some(reason) => format!("none, since {reason}"),
             None => taken,
         };

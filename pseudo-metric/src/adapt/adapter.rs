@@ -1,28 +1,30 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use fewshot_core::augment::Pipeline;
+use fewshot_core::internal::labels_among;
 use fewshot_core::{
     Classifier, Confusion, Dataset, Embedder, Memory, Model, Progress, SceneChange, Subset, Transform, classify_all,
-    labels_among,
 };
 
-use super::check::{Kept, candidate};
-use super::frames::{BATCH, Joined, first, shuffled};
+use super::check::{Objection, candidate};
+use super::frames::{Joined, first, shuffled};
 use super::refit::{Labelled, Refit};
 use super::subject::{AfterIntake, Seen};
 use super::{Adaptation, Decision, Verdict, presence, window};
 use crate::stats::{mean, select};
-use crate::through::Through;
 use crate::{Error, Ranker, Result, check};
+use fewshot_core::Transformed;
 
 /// The most frames that are used: so many a class, with a floor.
 const MOST_FRAMES: (usize, usize) = (20, 1000);
+/// The frames whose view is compared with that of the training images.
+const VIEWED_FRAMES: usize = 32;
 
 /// Scores one named checkpoint of a translator in training, and breaks when training should stop.
-pub type Offer<'a> = dyn FnMut(String, Arc<dyn Transform>) -> fewshot_core::Result<ControlFlow<()>> + 'a;
+pub type ScoreCheckpoint<'a> = dyn FnMut(String, Arc<dyn Transform>) -> fewshot_core::Result<ControlFlow<()>> + 'a;
 
-type Trainer<'a> = dyn Fn(&dyn Dataset, &dyn Dataset, &mut Offer) -> fewshot_core::Result<()> + Send + Sync + 'a;
+type Trainer<'a> =
+    dyn Fn(&dyn Dataset, &dyn Dataset, &mut ScoreCheckpoint) -> fewshot_core::Result<()> + Send + Sync + 'a;
 
 /// Adapts a classifier to a new camera from unlabelled frames. See the [module's guide](super).
 #[derive(Clone, Default)]
@@ -36,6 +38,8 @@ pub struct Adapter<'a> {
     pub(super) seed: u64,
     pub(super) progress: Progress,
 }
+
+fewshot_core::augment::debug_as_name!(Adapter<'_>);
 
 impl<'a> Adapter<'a> {
     /// Images from the camera that the classifier was trained on, which need no labels.
@@ -74,7 +78,7 @@ impl<'a> Adapter<'a> {
     /// it is made, and is told to stop when ten in a row have not beaten the best.
     pub fn trainer(
         self,
-        train: impl Fn(&dyn Dataset, &dyn Dataset, &mut Offer) -> fewshot_core::Result<()> + Send + Sync + 'a,
+        train: impl Fn(&dyn Dataset, &dyn Dataset, &mut ScoreCheckpoint) -> fewshot_core::Result<()> + Send + Sync + 'a,
     ) -> Self {
         Self { trainer: Some(Arc::new(train)), ..self }
     }
@@ -118,7 +122,8 @@ impl<'a> Adapter<'a> {
 
     /// At most `count` frames whose classes would say most about adapting this model, as indices into `target`.
     ///
-    /// It tries what [`adapt`](Self::adapt) would without labels. Label the frames, and give them to [`known`](Self::known).
+    /// It tries what [`adapt`](Self::adapt) would without labels. Label the frames, and give them to
+    /// [`known`](Self::known). Fails if the target is empty, or a frame cannot be read or classified.
     pub fn ask(&self, model: &Model, target: &dyn Dataset, count: usize) -> Result<Vec<usize>> {
         let rows = self.rows(target, model)?;
         let frames = Subset::new(target, rows.iter().copied())?;
@@ -134,7 +139,8 @@ impl<'a> Adapter<'a> {
         Ok(ranker)
     }
 
-    /// The correction alone, for any classifier. The embedder gives the features that frames are clustered by.
+    /// The correction alone, for any classifier. The embedder gives the features that frames are clustered by. Fails if
+    /// the target is empty, or a frame cannot be read or classified.
     pub fn correct(
         &self,
         classifier: &dyn Classifier,
@@ -143,23 +149,25 @@ impl<'a> Adapter<'a> {
     ) -> Result<Adaptation> {
         let (none, frames) = (Memory::unlabelled([]), Subset::new(target, self.rows(target, classifier)?)?);
         let mut adaptation = self.choose(&(classifier, embedder), self.source.unwrap_or(&none), &frames, None)?.0;
-        adaptation.verdict = match adaptation.correction.kept {
+        adaptation.verdict = match adaptation.correction.objection {
             None => Verdict::Adapted,
-            Some(Kept::Familiar) => Verdict::NotNeeded,
+            Some(Objection::Familiar) => Verdict::NotNeeded,
             Some(_) => Verdict::Failed,
         };
         Ok(adaptation)
     }
 
     fn without_labels(&self, model: &Model, frames: &dyn Dataset) -> Result<(Model, Adaptation)> {
-        let frames = Through(frames, &Pipeline::new());
+        // Joined to nothing, the frames lose the groups that their folders gave them, which must not matter.
+        let none = Memory::default();
+        let frames = Joined(&none, frames);
         let window = window::spanning(model, &frames)?;
         let new_window = window.is_some();
         let windowed = window.map_or_else(|| model.clone(), |intake| model.with_intake(intake));
         let (mut adapted, mut adaptation, trusted) = self.guess(model, &windowed, &frames, new_window)?;
-        adaptation.verdict = match adaptation.refit.as_ref().map(|refit| &refit.kept) {
-            None if adaptation.correction.kept == Some(Kept::Familiar) && !new_window => Verdict::NotNeeded,
-            Some(None | Some(Kept::Familiar)) => Verdict::Adapted,
+        adaptation.verdict = match adaptation.refit.as_ref().map(|refit| &refit.objection) {
+            None if adaptation.correction.objection == Some(Objection::Familiar) && !new_window => Verdict::NotNeeded,
+            Some(None | Some(Objection::Familiar)) => Verdict::Adapted,
             _ => Verdict::Failed,
         };
         adapted = adapted.add_guesses(&frames, &[], &trusted, &self.progress)?;
@@ -174,12 +182,12 @@ impl<'a> Adapter<'a> {
         frames: &dyn Dataset,
         new_window: bool,
     ) -> Result<(Model, Adaptation, Labelled)> {
-        let source = self.source.map(|source| Through(source, model.intake()));
+        let source = self.source.map(|source| Transformed(source, model.intake()));
         let thumbnails = Memory::unlabelled(model.examples().iter().map(|example| example.thumbnail.clone()));
         let source = source.as_ref().map_or(&thumbnails as &dyn Dataset, |source| source);
         let refusal =
-            (model.is_fixed_scene() && !new_window && has_its_view(model, frames)?).then_some(Kept::SameCamera);
-        let taken = Through(frames, windowed.intake());
+            (model.is_fixed_scene() && !new_window && has_its_view(model, frames)?).then_some(Objection::SameCamera);
+        let taken = Transformed(frames, windowed.intake());
         let (mut adaptation, seen) = self.choose(&AfterIntake::new(model), source, &taken, refusal)?;
         adaptation.new_window = new_window;
         let corrected =
@@ -187,19 +195,19 @@ impl<'a> Adapter<'a> {
 
         // The search rewards answers of every class, which turning or zooming a healthy scene can bring about.
         if adaptation.transform.is_some() && model.is_fixed_scene() && !has_its_view(&corrected, frames)? {
-            adaptation.reject(Kept::ViewNotRestored);
+            adaptation.reject(Objection::ViewNotRestored);
             return Ok((windowed.clone(), adaptation, Vec::new()));
         }
 
         let mut trusted = Vec::new();
-        adaptation.refit = match adaptation.correction.kept {
+        adaptation.refit = match adaptation.correction.objection {
             // A window that spans some states stretches them over the range of all, and they may still look familiar.
-            Some(Kept::Familiar) if new_window => {
+            Some(Objection::Familiar) if new_window => {
                 let answers = Vec::from_iter(seen.predictions.iter().map(|answer| answer.label));
                 let objection = presence::objection(model.support(), seen.features.view(), &answers);
-                Some(Decision { kept: objection.or(Some(Kept::Familiar)), check: None })
+                Some(Decision { objection: objection.or(Some(Objection::Familiar)), check: None })
             }
-            Some(Kept::Familiar | Kept::TooFewFrames(_) | Kept::SameCamera) => None,
+            Some(Objection::Familiar | Objection::TooFewFrames(_) | Objection::SameCamera) => None,
             _ => {
                 let decision;
                 (decision, trusted) = Refit::run(&corrected, seen, self.seed, &self.progress)?;
@@ -233,10 +241,10 @@ impl<'a> Adapter<'a> {
         };
         let (before, unknown) = score(&adapted)?;
         let (mut adaptation, mut trusted, mut accuracy) = (Adaptation::new(0, unknown), Vec::new(), before);
-        adaptation.correction.kept = Some(Kept::Labelled);
+        adaptation.correction.objection = Some(Objection::Labelled);
 
         let (none, mut tested) = (Memory::unlabelled([]), adapted.clone());
-        let others = Through(others.map_or(&none as &dyn Dataset, |others| others), &Pipeline::new());
+        let others = Joined(&none, others.map_or(&none as &dyn Dataset, |others| others));
         if !others.is_empty() {
             let corrected;
             (corrected, adaptation, trusted) = self.guess(model, &adapted, &others, new_window)?;
@@ -247,7 +255,7 @@ impl<'a> Adapter<'a> {
             if is_gain || (guessed >= before && !trusted.is_empty()) {
                 (adapted, accuracy, tested) = (corrected, guessed, refitted);
             } else {
-                adaptation.reject(Kept::NoGainOnKnown);
+                adaptation.reject(Objection::NoGainOnKnown);
                 trusted.clear();
             }
         }
@@ -262,7 +270,7 @@ impl<'a> Adapter<'a> {
         adapted = adapted.add_guesses(&all, &pairs, &guesses, &self.progress)?;
         adaptation.unseen_classes = adapted.cross_validation().unseen_classes.clone();
         if adapted.cross_validation().drift_is_too_great {
-            adaptation.refit = Some(Decision { kept: Some(Kept::DriftTooGreat), check: None });
+            adaptation.refit = Some(Decision { objection: Some(Objection::DriftTooGreat), check: None });
         } else {
             adaptation.verdict = Verdict::Adapted;
         }
@@ -287,6 +295,6 @@ pub(super) fn for_classes((each, floor): (usize, usize), classifier: &dyn Classi
 /// Whether most frames show nothing wrong with the fixed parts of the scene that a correction could undo.
 fn has_its_view(model: &Model, frames: &dyn Dataset) -> Result<bool> {
     let changes: Vec<_> =
-        first(frames, BATCH)?.iter().map(|frame| model.scene_change(frame)).collect::<Result<_, _>>()?;
+        first(frames, VIEWED_FRAMES)?.iter().map(|frame| model.scene_change(frame)).collect::<Result<_, _>>()?;
     Ok(2 * changes.iter().flatten().filter(|&&change| change != SceneChange::Soiled).count() < changes.len())
 }

@@ -15,7 +15,7 @@ use crate::{Candidate, Doubt, Metric, PseudoLabels, Ranker, Result};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "reason", content = "detail", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Kept {
+pub enum Objection {
     /// There are fewer distinct frames than this, which it takes to search on some and check on others.
     TooFewFrames(usize),
     /// The classifier already knows frames like these.
@@ -47,7 +47,7 @@ pub enum Kept {
     ViewNotRestored,
 }
 
-impl fmt::Display for Kept {
+impl fmt::Display for Objection {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::TooFewFrames(needed) => write!(formatter, "it takes at least {needed} distinct frames"),

@@ -8,15 +8,15 @@ use fewshot_core::{Classifier, Dataset, Progress, Subset, Transform};
 use ndarray::s;
 
 use super::adapter::for_classes;
-use super::check::{Check, Kept, candidate, is_stranger};
+use super::check::{Check, Objection, candidate, is_stranger};
 use super::correction::{Cameras, MATCHED_FRAMES, Shrink};
 use super::frames::first;
 use super::search::{Search, merits};
 use super::subject::{Seen, Subject};
 use super::{Adaptation, Adapter, Decision};
 use crate::stats::{mean, shuffled};
-use crate::through::Through;
 use crate::{Candidate, Ranker, Result};
+use fewshot_core::Transformed;
 
 /// The fewest frames that can be adapted to, and the most that the search meets: so many a class, with a floor.
 const FEWEST_FRAMES: (usize, usize) = (4, 16);
@@ -34,7 +34,7 @@ impl Adapter<'_> {
         subject: &dyn Subject,
         source: &dyn Dataset,
         frames: &dyn Dataset,
-        refusal: Option<Kept>,
+        refusal: Option<Objection>,
     ) -> Result<(Adaptation, Seen)> {
         let classifier = subject.classifier();
         let before = subject.see(frames, &self.progress)?;
@@ -44,13 +44,13 @@ impl Adapter<'_> {
         adaptation.before = first(frames, PICTURES)?.into_iter().zip(before.predictions.clone()).collect();
         let needed = for_classes(FEWEST_FRAMES, classifier);
         if subject.is_familiar(&before.predictions) {
-            adaptation.correction.kept = Some(Kept::Familiar);
+            adaptation.correction.objection = Some(Objection::Familiar);
         } else if frames.len() < needed {
-            adaptation.correction.kept = Some(Kept::TooFewFrames(needed));
+            adaptation.correction.objection = Some(Objection::TooFewFrames(needed));
         } else {
-            adaptation.correction.kept = refusal;
+            adaptation.correction.objection = refusal;
         }
-        if adaptation.correction.kept.is_some() {
+        if adaptation.correction.objection.is_some() {
             return Ok((adaptation, before));
         }
 
@@ -64,11 +64,11 @@ impl Adapter<'_> {
         };
         (adaptation.best_candidate, adaptation.search) = (name, Some(ranker.rank()?));
 
-        let corrected = Through(frames, &transform);
+        let corrected = Transformed(frames, &transform);
         let after = subject.see(&corrected, &self.progress)?;
         adaptation.after = first(&corrected, PICTURES)?.into_iter().zip(after.predictions.clone()).collect();
         adaptation.correction = self.judge(&before, &after, searched)?;
-        let adopted = adaptation.correction.kept.is_none();
+        let adopted = adaptation.correction.objection.is_none();
         if adopted {
             adaptation.count(classifier.classes(), after.predictions.iter().map(|answer| answer.label));
         }
@@ -84,8 +84,8 @@ impl Adapter<'_> {
         ranker: &mut Ranker,
     ) -> Result<Named> {
         let source = Subset::new(source, shuffled(source.len(), self.seed))?;
-        let source = first(&Through(&source, &Shrink), MATCHED_FRAMES)?;
-        let frames = first(&Through(frames, &Shrink), frames.len())?;
+        let source = first(&Transformed(&source, &Shrink), MATCHED_FRAMES)?;
+        let frames = first(&Transformed(frames, &Shrink), frames.len())?;
         let cameras = Cameras::new(&frames, source, self.source.is_some());
         let best = Search::run(classifier, &cameras, &frames, ranker, &self.progress)?;
         Ok((best.name(), Arc::new(cameras.transform(best)?)))
@@ -100,7 +100,7 @@ impl Adapter<'_> {
         ranker: &mut Ranker,
     ) -> Result<Named> {
         let add = |ranker: &mut Ranker, (name, transform): &Named| {
-            ranker.add(Candidate::classify(name, classifier, &Through(frames, transform), &Progress::default())?)
+            ranker.add(Candidate::classify(name, classifier, &Transformed(frames, transform), &Progress::default())?)
         };
         let mut candidates = self.candidates.clone();
         candidates.push((Candidate::UNTRANSLATED.into(), Arc::new(Pipeline::new())));
@@ -135,12 +135,12 @@ impl Adapter<'_> {
         let (before, after) = (&before.predictions[searched..], &after.predictions[searched..]);
         let check = Check::new(&labels, &candidate("before", before)?, &candidate("after", after)?)?;
         let objections = [
-            labels.doubt().cloned().map(Kept::Doubt),
-            (!check.pseudo_score.is_clear_gain()).then_some(Kept::NoGain),
-            (check.blind_agreement.after < check.blind_agreement.before).then_some(Kept::BlindLabelsDisagree),
-            is_stranger(before, after).then_some(Kept::LessFamiliar),
+            labels.doubt().cloned().map(Objection::Doubt),
+            (!check.pseudo_score.is_clear_gain()).then_some(Objection::NoGain),
+            (check.blind_agreement.after < check.blind_agreement.before).then_some(Objection::BlindLabelsDisagree),
+            is_stranger(before, after).then_some(Objection::LessFamiliar),
         ];
-        Ok(Decision { check: Some(check), kept: objections.into_iter().flatten().next() })
+        Ok(Decision { check: Some(check), objection: objections.into_iter().flatten().next() })
     }
 }
 

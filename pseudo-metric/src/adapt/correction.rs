@@ -7,6 +7,7 @@ use fewshot_core::augment::{
 use fewshot_core::{Image, Transform};
 use rayon::prelude::*;
 
+use crate::stats::median;
 use crate::{Candidate, Result};
 
 /// Frames are corrected with a shorter side in this range: enough to move by parts of a pixel, and still quick.
@@ -218,11 +219,6 @@ impl Steps {
         }
         Ok(())
     }
-}
-
-fn median(mut values: Vec<f32>) -> f32 {
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f32::total_cmp).1
 }
 
 fn edge_levels(frame: &Image) -> Vec<f32> {

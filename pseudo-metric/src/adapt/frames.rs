@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fewshot_core::{Dataset, Image, Progress, mix_seed, read_images};
+use fewshot_core::internal::{for_each_batch, read_images};
+use fewshot_core::{Dataset, Image, Progress, mix_seed};
 use rayon::prelude::*;
 
 use crate::Result;
-
-pub(super) const BATCH: usize = 32;
 
 /// The indices of at most `most` distinct frames, chosen and shuffled by their content and the seed. None is in `apart`.
 pub(super) fn shuffled(
@@ -24,16 +23,14 @@ pub(super) fn shuffled(
 
 fn by_content(all: &dyn Dataset, seed: u64, progress: &Progress) -> Result<BTreeMap<u64, usize>> {
     let mut by_content = BTreeMap::new();
-    for batch in (0..all.len()).collect::<Vec<_>>().chunks(BATCH) {
-        progress.report("reading", batch[0], all.len())?;
-        let hashes: Vec<u64> =
-            read_images(all, batch)?.par_iter().map(|frame| mix_seed(seed, frame.fingerprint())).collect();
-        by_content.extend(hashes.into_iter().zip(batch.iter().copied()));
-    }
+    for_each_batch(all, usize::MAX, "reading", progress, |indices, frames| {
+        by_content.par_extend(frames.par_iter().map(|frame| mix_seed(seed, frame.fingerprint())).zip(indices.to_vec()));
+        Ok(())
+    })?;
     Ok(by_content)
 }
 
-/// One set's images and then another's, with the groups of the first alone.
+/// One set's images and then another's, without labels, and with the groups of the first alone.
 pub(super) struct Joined<'a>(pub &'a dyn Dataset, pub &'a dyn Dataset);
 
 impl Joined<'_> {
@@ -66,5 +63,5 @@ impl Dataset for Joined<'_> {
 
 /// The first images of a set, up to `most`.
 pub(super) fn first(set: &dyn Dataset, most: usize) -> Result<Vec<Image>> {
-    Ok(read_images(set, &(0..set.len().min(most)).collect::<Vec<_>>())?)
+    Ok(read_images(set, 0..set.len().min(most))?)
 }

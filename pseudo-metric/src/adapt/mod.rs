@@ -36,5 +36,5 @@ mod tests;
 mod window;
 
 pub use adaptation::{Adaptation, Decision, Verdict};
-pub use adapter::{Adapter, Offer};
-pub use check::{Change, Check, Kept};
+pub use adapter::{Adapter, ScoreCheckpoint};
+pub use check::{Change, Check, Objection};

@@ -3,7 +3,7 @@
 use fewshot_core::Support;
 use ndarray::{Array1, Array2, ArrayView2};
 
-use super::check::Kept;
+use super::check::Objection;
 use crate::stats::{mean, sizes};
 
 /// The fewest frames that each class must have.
@@ -17,10 +17,10 @@ const LEAST_STRETCH: f64 = 0.5;
 ///
 /// A new camera moves all classes, but leaves them lying much as they did towards one another. Parts of one class that
 /// have been given several names differ in other ways than those classes do, or by much less.
-pub(super) fn objection(support: &Support, features: ArrayView2<f32>, labels: &[usize]) -> Option<Kept> {
+pub(super) fn objection(support: &Support, features: ArrayView2<f32>, labels: &[usize]) -> Option<Objection> {
     let classes = support.classes();
     if let Some(class) = sizes(labels, classes.len()).iter().position(|&count| count < FEWEST_FRAMES) {
-        return Some(Kept::ClassMissing(classes[class].clone()));
+        return Some(Objection::ClassMissing(classes[class].clone()));
     }
     let [trained, found] =
         [means(support.features(), support.labels(), classes.len()), means(features, labels, classes.len())];
@@ -34,7 +34,7 @@ pub(super) fn objection(support: &Support, features: ArrayView2<f32>, labels: &[
         mean(others(class).map(|other| cosine(steps(class, other)))) < LEAST_ALIGNMENT
             || others(class).any(|other| stretch(steps(class, other)) < LEAST_STRETCH * usual)
     });
-    astray.map(|class| Kept::ClassUnlike(classes[class].clone()))
+    astray.map(|class| Objection::ClassUnlike(classes[class].clone()))
 }
 
 /// The mean features of each class.

@@ -10,32 +10,32 @@ use rand_chacha::ChaCha8Rng;
 
 use super::subject::Seen;
 use super::tests::{Thumbnail, failure, frames, model, negative, plain, thermal, thermal_model};
-use super::{Adaptation, Adapter, Kept, presence};
+use super::{Adaptation, Adapter, Objection, presence};
 use crate::{Error, Result};
 
 /// The reasons for leaving out the correction and the refit.
-fn reasons(outcome: Result<(Model, Adaptation)>) -> [Option<Kept>; 2] {
+fn reasons(outcome: Result<(Model, Adaptation)>) -> [Option<Objection>; 2] {
     let adaptation = match outcome {
         Err(Error::NotAdapted(adaptation)) => *adaptation,
         other => other.unwrap().1,
     };
-    [adaptation.correction.kept, adaptation.refit.and_then(|refit| refit.kept)]
+    [adaptation.correction.objection, adaptation.refit.and_then(|refit| refit.objection)]
 }
 
 #[test]
 fn without_labels() {
     let (model, adapter) = (model(), Adapter::default());
-    assert_eq!(reasons(adapter.adapt(&model, &frames([20; 3], 1, plain))), [Some(Kept::Familiar), None]);
-    assert_eq!(reasons(adapter.adapt(&model, &frames([3; 3], 1, negative))), [Some(Kept::TooFewFrames(16)), None]);
-    assert_eq!(reasons(adapter.adapt(&model, &frames([0, 90, 0], 1, negative)))[1], Some(Kept::LabelsUnsure));
+    assert_eq!(reasons(adapter.adapt(&model, &frames([20; 3], 1, plain))), [Some(Objection::Familiar), None]);
+    assert_eq!(reasons(adapter.adapt(&model, &frames([3; 3], 1, negative))), [Some(Objection::TooFewFrames(16)), None]);
+    assert_eq!(reasons(adapter.adapt(&model, &frames([0, 90, 0], 1, negative)))[1], Some(Objection::LabelsUnsure));
     let useless = adapter.candidate("blur", Arc::new(Blur::new(1.0)));
     let doubts = reasons(useless.adapt(&model, &frames([40; 3], 1, negative)));
-    assert!(matches!(doubts, [Some(Kept::Doubt(_)), Some(Kept::Doubt(_))]), "{doubts:?}");
+    assert!(matches!(doubts, [Some(Objection::Doubt(_)), Some(Objection::Doubt(_))]), "{doubts:?}");
 
     let model = thermal_model(Intake::default());
     let of_states = |states: &[usize]| reasons(Adapter::default().adapt(&model, &thermal(states, 15_800.0, 10)));
-    assert_eq!(of_states(&[0, 1]), [Some(Kept::NoGain), Some(Kept::ClassMissing("2 warm".into()))]);
-    assert_eq!(of_states(&[1])[0], Some(Kept::LessFamiliar));
+    assert_eq!(of_states(&[0, 1]), [Some(Objection::NoGain), Some(Objection::ClassMissing("2 warm".into()))]);
+    assert_eq!(of_states(&[1])[0], Some(Objection::LessFamiliar));
 }
 
 #[test]
@@ -53,13 +53,13 @@ fn a_missing_class_is_not_made_up() {
 fn with_labels() {
     let (model, one_class) = (model(), frames([0, 90, 0], 1, negative));
     let outcome = Adapter::default().all_are("middle").adapt(&model, &one_class);
-    assert_eq!(reasons(outcome), [Some(Kept::Labelled), Some(Kept::DriftTooGreat)]);
+    assert_eq!(reasons(outcome), [Some(Objection::Labelled), Some(Objection::DriftTooGreat)]);
 
     // Under these names, the correction that the frames themselves suggest is wrong.
     let some = frames([3; 3], 2, negative);
     let known = Memory::new((0..9).map(|row| (some.image(row).unwrap(), ["middle", "wide", "corner"][row / 3])));
     let outcome = Adapter::default().known(&known).adapt(&model, &frames([30; 3], 1, negative));
-    assert_eq!(reasons(outcome), [Some(Kept::NoGainOnKnown), Some(Kept::NoGainOnKnown)]);
+    assert_eq!(reasons(outcome), [Some(Objection::NoGainOnKnown), Some(Objection::NoGainOnKnown)]);
 }
 
 const SIDE: usize = 64;
@@ -95,11 +95,11 @@ fn in_a_fixed_scene() {
     let model = Model::params(Arc::new(Thumbnail), Prototypes::euclidean());
     let model = model.fit(&lamp([0.3, 0.6], 0, |level| level)).unwrap();
     let drifted = Adapter::default().adapt(&model, &lamp([0.75, 0.95], 1, |level| level));
-    assert_eq!(reasons(drifted), [Some(Kept::SameCamera), None]);
+    assert_eq!(reasons(drifted), [Some(Objection::SameCamera), None]);
     let partly = Adapter::default().candidate("lamp", Arc::new(InvertLamp));
     assert_eq!(
         reasons(partly.adapt(&model, &lamp([0.3, 0.6], 1, |level| 1.0 - level)))[0],
-        Some(Kept::ViewNotRestored)
+        Some(Objection::ViewNotRestored)
     );
 }
 
@@ -117,7 +117,10 @@ fn a_gain_that_the_blind_clusters_do_not_bear_out() {
         seen(|frame| if frame % 15 == 2 { 2 } else { (frame % 3).min(1) }),
         seen(|frame| (frame + usize::from(frame % 8 == 0)) % 3),
     );
-    assert_eq!(Adapter::default().judge(&lumped, &scattered, 0).unwrap().kept, Some(Kept::BlindLabelsDisagree));
+    assert_eq!(
+        Adapter::default().judge(&lumped, &scattered, 0).unwrap().objection,
+        Some(Objection::BlindLabelsDisagree)
+    );
 }
 
 #[test]
@@ -128,5 +131,5 @@ fn classes_that_lie_otherwise_than_in_training() {
     // The middle class is cut in two, and one half is given the name of the last.
     let cut = Vec::from_iter((0..60).map(|row| labels[row] + row % 2 * labels[row]));
     let objection = presence::objection(model.support(), features.slice(ndarray::s![..60, ..]), &cut);
-    assert!(matches!(objection, Some(Kept::ClassUnlike(_))), "{objection:?}");
+    assert!(matches!(objection, Some(Objection::ClassUnlike(_))), "{objection:?}");
 }

@@ -1,14 +1,15 @@
 //! Self-training: the head learns the new camera from the frames whose class is surest.
 
+use fewshot_core::validate::{Split, held_out_scores};
 use fewshot_core::{Model, Progress, Support, mix_seed};
 use ndarray::{Array2, Axis, concatenate};
 
 use super::Decision;
-use super::check::{Check, Kept, candidate};
+use super::check::{Check, Objection, candidate};
 use super::presence::{self, FEWEST_FRAMES};
 use super::subject::Seen;
 use crate::linalg::select_rows;
-use crate::stats::{row_argmax, sample, select, shuffled, softmax};
+use crate::stats::{members, row_argmax, sample, select, shuffled, softmax};
 use crate::{Candidate, PseudoLabels, Ranker, Result};
 
 /// The frames that a class may give in each round, as a share of those in a middling class.
@@ -44,7 +45,7 @@ impl<'a> Refit<'a> {
         ranker.add(answers.clone())?;
         let labels = ranker.pseudo_labels()?;
         if let Some(kept) = objection(&labels, &answers)? {
-            return Ok((Decision { kept: Some(kept), check: None }, Vec::new()));
+            return Ok((Decision { objection: Some(kept), check: None }, Vec::new()));
         }
 
         let this = Self { model, features: seen.features, seed, progress };
@@ -59,51 +60,46 @@ impl<'a> Refit<'a> {
         let labels = row_argmax(scores.view());
         let kept = presence::objection(model.support(), this.features.view(), &labels);
         let trusted = if kept.is_none() { surest(&labels, &scores, f64::INFINITY) } else { Vec::new() };
-        Ok((Decision { kept, check: Some(check) }, trusted))
+        Ok((Decision { objection: kept, check: Some(check) }, trusted))
     }
 
     /// Each frame's scores after the last round. They always come from a head that did not learn that frame, which
     /// would only repeat its label.
     fn self_train(&self, labels: &[usize], answers: &Candidate) -> Result<Array2<f64>> {
         let (mut labels, mut scores) = (labels.to_vec(), answers.probabilities().mapv(f64::from));
+        let support = self.model.support();
+        let some = |images: Vec<usize>| select(&images, &sample(images.len(), MOST_SOURCE, self.seed));
+        let source = Vec::from_iter(members(support.labels().to_vec(), answers.classes()).into_iter().flat_map(some));
+        let features = concatenate![Axis(0), self.features, select_rows(support.features(), &source)];
         for (round, &quota) in QUOTAS.iter().enumerate() {
             self.progress.report("refitting", round, QUOTAS.len())?;
             let trusted = surest(&labels, &scores, quota);
             let order = shuffled(labels.len(), mix_seed(self.seed, round as u64));
-            for fold in order.chunks(order.len().div_ceil(FOLDS)) {
-                let others: Labelled = trusted.iter().copied().filter(|(row, _)| !fold.contains(row)).collect();
-                for (&row, found) in fold.iter().zip(self.scores(&others, fold)?.outer_iter()) {
-                    scores.row_mut(row).assign(&found);
-                }
+            let split = |fold: &[usize]| {
+                let others = trusted.iter().map(|&(row, _)| row).filter(|row| !fold.contains(row));
+                (others.chain(labels.len()..features.nrows()).collect(), fold.to_vec())
+            };
+            let splits: Vec<Split> = order.chunks(order.len().div_ceil(FOLDS)).map(split).collect();
+            let all_labels = [labels.clone(), select(support.labels(), &source)].concat();
+            let both = Support::new(support.classes().to_vec(), features.clone(), all_labels)?;
+            let (found, rows) = held_out_scores(self.model.head(), &both, &splits, 1)?;
+            for (&row, found) in rows.iter().zip(found.outer_iter()) {
+                scores.row_mut(row).assign(&found.mapv(f64::from));
             }
             labels = row_argmax(scores.view());
         }
         Ok(scores)
     }
-
-    /// The scores of some rows under a head fitted on the training images and the trusted frames.
-    fn scores(&self, trusted: &[(usize, usize)], rows: &[usize]) -> Result<Array2<f64>> {
-        let support = self.model.support();
-        let mut members = vec![Vec::new(); support.classes().len()];
-        support.labels().iter().enumerate().for_each(|(image, &label)| members[label].push(image));
-        let thinned = members.iter().flat_map(|images| select(images, &sample(images.len(), MOST_SOURCE, self.seed)));
-        let source: Vec<usize> = thinned.collect();
-
-        let (frames, mut labels): (Vec<usize>, Vec<usize>) = trusted.iter().copied().unzip();
-        labels.extend(select(support.labels(), &source));
-        let features =
-            concatenate![Axis(0), select_rows(self.features.view(), &frames), select_rows(support.features(), &source)];
-        let head = self.model.head().refit(&Support::new(support.classes().to_vec(), features, labels)?)?;
-        Ok(head.scores(select_rows(self.features.view(), rows).view())?.mapv(f64::from))
-    }
 }
 
 /// Why these labels should not teach the head, if there is a reason.
-fn objection(labels: &PseudoLabels, answers: &Candidate) -> Result<Option<Kept>> {
+fn objection(labels: &PseudoLabels, answers: &Candidate) -> Result<Option<Objection>> {
     let chance = 1.0 / answers.classes() as f64;
     let agreement = (labels.confusion(answers)?.balanced_accuracy() - chance) / (1.0 - chance);
-    let objections =
-        [labels.doubt().cloned().map(Kept::Doubt), (agreement < LEAST_AGREEMENT).then_some(Kept::LabelsUnsure)];
+    let objections = [
+        labels.doubt().cloned().map(Objection::Doubt),
+        (agreement < LEAST_AGREEMENT).then_some(Objection::LabelsUnsure),
+    ];
     Ok(objections.into_iter().flatten().next())
 }
 

@@ -9,8 +9,8 @@ use ndarray::{ArrayView1, ArrayView2, Axis, s};
 use super::check::candidate;
 use super::correction::{Cameras, Correction, Dial, Switch};
 use crate::stats::{argmax, deviation, entropy, mean, sizes};
-use crate::through::Through;
 use crate::{Candidate, Ranker, Result};
+use fewshot_core::Transformed;
 
 /// The notches that a dial is turned by in each round.
 const STRIDES: [i8; 3] = [2, 2, 1];
@@ -109,7 +109,7 @@ impl<'a> Search<'a> {
         let transform = self.cameras.transform(correction)?;
         let classify = |rows: Range<usize>| {
             let frames = Memory::unlabelled(self.frames[rows].iter().cloned());
-            classify_all(self.classifier, &Through(&frames, &transform), &Progress::default())
+            classify_all(self.classifier, &Transformed(&frames, &transform), &Progress::default())
         };
         let heat = self.frames.len() / FIRST_HEAT;
         let mut predictions = classify(0..heat)?;

@@ -1,14 +1,14 @@
 //! The classifier under adaptation, with the features that frames are clustered by.
 
 use fewshot_core::augment::{Intake, Pixels};
+use fewshot_core::internal::for_each_batch;
 use fewshot_core::{Classifier, Dataset, Embedder, Image, Model, Prediction, Progress, Transform};
-use fewshot_core::{classify_all, embed_all, read_images};
+use fewshot_core::{classify_all, embed_all};
 use ndarray::{Array2, Axis};
 
-use super::frames::BATCH;
 use crate::Result;
 use crate::stats::mean;
-use crate::through::Through;
+use fewshot_core::Transformed;
 
 /// A few times the usual false-alarm rate.
 const MOST_UNKNOWN: f64 = 0.15;
@@ -23,12 +23,12 @@ impl Seen {
     /// What a model makes of the frames. One pass of its network gives both answers and features.
     pub fn by(model: &Model, frames: &dyn Dataset, progress: &Progress) -> Result<Self> {
         let mut seen = Self { predictions: Vec::new(), features: Array2::zeros((0, model.support().dimensions())) };
-        for batch in (0..frames.len()).collect::<Vec<_>>().chunks(BATCH) {
-            progress.report("classifying", batch[0], frames.len())?;
-            let (predictions, features) = model.classify_with_features(&read_images(frames, batch)?)?;
+        for_each_batch(frames, usize::MAX, "classifying", progress, |_, images| {
+            let (predictions, features) = model.classify_with_features(images)?;
             seen.predictions.extend(predictions);
             seen.features.append(Axis(0), features.view()).expect("a model's features have one width");
-        }
+            Ok(())
+        })?;
         Ok(seen)
     }
 }
@@ -99,6 +99,6 @@ impl Subject for AfterIntake {
     }
 
     fn see(&self, frames: &dyn Dataset, progress: &Progress) -> Result<Seen> {
-        Seen::by(&self.0, &Through(frames, &Floats), progress)
+        Seen::by(&self.0, &Transformed(frames, &Floats), progress)
     }
 }

@@ -9,7 +9,7 @@ use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Adaptation, Adapter, Kept, Verdict};
+use super::{Adaptation, Adapter, Objection, Verdict};
 use crate::Error;
 
 const SIDE: usize = 16;
@@ -178,7 +178,7 @@ fn the_best_of_the_users_translators_is_adopted_and_a_useless_one_is_not() {
     let upturned = Pipeline::new().then(Invert).then(VerticalFlip::new(1.0));
     let all = useless.candidate("right", Arc::new(Invert)).candidate("upturned", Arc::new(upturned));
     let adaptation = all.correct(&model, &Thumbnail, &target).unwrap();
-    assert_eq!((&*adaptation.best_candidate, &adaptation.correction.kept), ("right", &None));
+    assert_eq!((&*adaptation.best_candidate, &adaptation.correction.objection), ("right", &None));
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn training_stops_ten_checkpoints_after_the_best() {
 fn few_frames_or_none_or_cancelling_are_errors() {
     let model = model();
     let adaptation = failure(Adapter::default().adapt(&model, &frames([3; 3], 1, negative)));
-    assert_eq!(adaptation.correction.kept, Some(Kept::TooFewFrames(16)));
+    assert_eq!(adaptation.correction.objection, Some(Objection::TooFewFrames(16)));
     assert!(matches!(Adapter::default().adapt(&model, &Memory::unlabelled([])), Err(Error::TooFew { .. })));
 
     let stop = |step: fewshot_core::Step| {

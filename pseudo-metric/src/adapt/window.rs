@@ -4,10 +4,12 @@ use fewshot_core::augment::{Intake, Resize};
 use fewshot_core::{Dataset, Image, Model, Subset, Transform, fit_intake};
 use ndarray::aview1;
 
-use super::frames::{BATCH, first};
+use super::frames::first;
 use crate::Result;
 use crate::stats::{mean, sample};
 
+/// The frames that are enough to tell whether a window fits.
+const SAMPLED_FRAMES: usize = 32;
 /// With a larger share of samples outside the model's window, the new camera gets a window of its own.
 const MOST_CLIPPED: f64 = 0.25;
 /// A gain within this share of the old camera's is taken to be the same.
@@ -18,8 +20,8 @@ const MOST_MATCHED: usize = 96;
 /// A window that spans the frames, if they are of another depth or lie outside the model's own.
 pub(super) fn spanning(model: &Model, frames: &dyn Dataset) -> Result<Option<Intake>> {
     let intake = model.intake();
-    let some = Subset::new(frames, sample(frames.len(), BATCH, 0))?;
-    let clipped = mean(first(&some, BATCH)?.iter().map(|frame| intake.outside_window(frame).into()));
+    let some = Subset::new(frames, sample(frames.len(), SAMPLED_FRAMES, 0))?;
+    let clipped = mean(first(&some, SAMPLED_FRAMES)?.iter().map(|frame| intake.outside_window(frame).into()));
     Ok((clipped > MOST_CLIPPED).then(|| fit_intake(&intake.without_window(), frames)).transpose()?)
 }
 

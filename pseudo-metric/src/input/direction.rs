@@ -4,11 +4,13 @@
 //! camera A's image. So names cannot say which camera is the target, but the `real` images can.
 
 use fewshot_core::augment::{Depth, Intake, Resize};
-use fewshot_core::{Dataset, Subset, Transform, fit_intake, read_images};
-use ndarray::{Array2, ArrayView2, Axis};
+use fewshot_core::internal::for_each_batch;
+use fewshot_core::{Dataset, Progress, Subset, Transform, fit_intake};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 use super::names;
+use crate::blobs::grey;
 use crate::linalg::product;
 use crate::stats::{argmax, mean, select};
 use crate::{Error, Result};
@@ -76,14 +78,13 @@ fn thumbnails(images: &dyn Dataset) -> Result<Array2<f64>> {
         _ => fit_intake(&Intake::default(), images)?,
     };
     let mut rows = Array2::zeros((0, SIDE * SIDE));
-    for batch in Vec::from_iter(0..images.len()).chunks(32) {
+    for_each_batch(images, usize::MAX, "matching", &Progress::default(), |_, images| {
         let shrink = |image| Resize::new(SIDE, SIDE).apply(&intake.apply(image, 0)?, 0);
-        for small in read_images(images, batch)?.par_iter().map(shrink).collect::<Result<Vec<_>, _>>()? {
-            let grey = |pixel: &[f32]| mean(pixel.iter().map(|&level| level.into()));
-            let levels = ndarray::Array1::from_iter(small.unit_samples().chunks(small.channels()).map(grey));
-            rows.push_row(levels.view()).expect("every thumbnail has one size");
+        for small in images.par_iter().map(shrink).collect::<Result<Vec<_>, _>>()? {
+            rows.push_row(Array1::from(grey(&small)).mapv(f64::from).view()).expect("every thumbnail has one size");
         }
-    }
+        Ok(())
+    })?;
     Ok(rows)
 }
 

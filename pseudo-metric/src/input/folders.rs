@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 
 use fewshot_core::augment::{Depth, Intake};
-use fewshot_core::{Classifier, Dataset, Embedder, Folder, Progress, Subset, embed_all, fit_intake, list_folder};
+use fewshot_core::internal::list_folder;
+use fewshot_core::{Classifier, Dataset, Embedder, Folder, Progress, Subset, embed_all, fit_intake};
 use ndarray::Array2;
 
 use super::depth::ToDepth;
 use super::{Table, Target, direction};
-use crate::through::Through;
 use crate::{Candidate, Error, Ranker, Result};
+use fewshot_core::Transformed;
 
 /// Candidates as images: a folder of target images, and a folder with a subfolder of translations for each candidate.
 ///
@@ -25,6 +26,7 @@ use crate::{Candidate, Error, Ranker, Result};
 /// println!("{}", ranker.rank()?);
 /// # Ok(()) }
 /// ```
+#[derive(Debug)]
 pub struct Folders<'a> {
     images: Folder,
     target: Target,
@@ -35,7 +37,8 @@ pub struct Folders<'a> {
 }
 
 impl<'a> Folders<'a> {
-    /// Lists the images, and checks that each has a translation from each candidate.
+    /// Lists the images, and checks that each has a translation from each candidate. Fails if there are no candidates,
+    /// or a translation is missing or ambiguous.
     pub fn open(
         target: impl AsRef<Path>,
         translated: impl AsRef<Path>,
@@ -84,7 +87,8 @@ impl<'a> Folders<'a> {
     /// Classifies each candidate's images, a few at a time, and adds it to a ranker. So it does the untranslated ones,
     /// unless a subfolder or an earlier candidate has their name.
     ///
-    /// With an embedder, candidates also get the features that FID, KID and MMD need.
+    /// With an embedder, candidates also get the features that FID, KID and MMD need. Fails if an image cannot be read
+    /// or classified, or the ranker refuses a candidate.
     pub fn add_to(&self, ranker: &mut Ranker, embedder: Option<&dyn Embedder>) -> Result<()> {
         let is_too_deep =
             self.intake.depth() == Some(Depth::Bits(8)) && self.images.image(0)?.depth() != Depth::Bits(8);
@@ -94,10 +98,10 @@ impl<'a> Folders<'a> {
             ranker.progress.report("reading candidates", done, self.translated.len())?;
             let folder = Folder::unlabelled([path])?;
             let images = Subset::new(&folder, rows.iter().copied())?;
-            ranker.add(self.candidate(&name(path), &Through(&images, &to_depth), embedder, &ranker.progress)?)?;
+            ranker.add(self.candidate(&name(path), &Transformed(&images, &to_depth), embedder, &ranker.progress)?)?;
         }
         if !ranker.candidates().any(|candidate| candidate.name() == Candidate::UNTRANSLATED) {
-            let images = Through(&self.images, &to_depth);
+            let images = Transformed(&self.images, &to_depth);
             ranker.add(self.candidate(Candidate::UNTRANSLATED, &images, embedder, &ranker.progress)?)?;
         }
         Ok(ranker.progress.report("reading candidates", self.translated.len(), self.translated.len())?)

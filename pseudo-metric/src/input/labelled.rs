@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fewshot_core::{Dataset, Folder, Image, find_class};
+use fewshot_core::internal::find_class;
+use fewshot_core::{Dataset, Folder, Image};
 
 use super::table::{Text, unreadable};
 use crate::{Error, Result, check};
 
 /// Reads labelled images from a folder with a subfolder for each class, or from a text table.
 ///
-/// The table has a column of image files, relative to the table, and one of names from `classes`.
+/// The table has a column of image files, relative to the table, and one of names from `classes`. Fails if a file is
+/// missing, or has an unknown class or two classes.
 pub fn open_labelled(path: impl AsRef<Path>, classes: &[String]) -> Result<Box<dyn Dataset>> {
     let path = path.as_ref();
     if path.is_dir() {

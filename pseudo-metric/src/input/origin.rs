@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use fewshot_core::write_atomically;
+use fewshot_core::internal::write_atomically;
 use serde::{Deserialize, Serialize};
 
 use super::table::unreadable;
@@ -16,7 +16,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Writes it beside a table: that of `x.npy` is `x.npy.json`.
+    /// Writes it beside a table: that of `x.npy` is `x.npy.json`. Fails if the file cannot be written.
     pub fn save_beside(&self, table: impl AsRef<Path>) -> Result<()> {
         Ok(write_atomically(beside(table.as_ref()), |file| Ok(serde_json::to_writer(file, self)?))?)
     }

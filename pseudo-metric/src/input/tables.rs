@@ -1,9 +1,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use fewshot_core::{find_class, list_folder};
+use fewshot_core::internal::{find_class, list_folder};
 use ndarray::{Array2, ArrayView2, Axis};
-use unicode_normalization::UnicodeNormalization;
 
 use super::Origin;
 use super::table::{Table, is_table, unreadable};
@@ -39,6 +38,7 @@ impl Tables {
     /// Reads the features and lists the `.npy`, `.csv` and `.tsv` files of predictions. A file's stem is its name.
     ///
     /// The first one's header, if it has one, names the classes, and other headers may list them in another order.
+    /// Fails if a table cannot be read, there are no predictions, or all rows of features are the same.
     pub fn open(features: impl AsRef<Path>, predictions: impl AsRef<Path>) -> Result<Self> {
         let files = tables_in(predictions.as_ref())?;
         let none = || Error::NoCandidates { place: format!("{} (as .npy or .csv)", predictions.as_ref().display()) };
@@ -75,7 +75,8 @@ impl Tables {
         Self { logits, ..self }
     }
 
-    /// Names the classes in the order of the predictions' columns, for tables whose header does not.
+    /// Names the classes in the order of the predictions' columns, for tables whose header does not. Fails if the
+    /// number of names is wrong, a name is repeated, or a header gives other names.
     pub fn classes(mut self, names: Vec<String>) -> Result<Self> {
         check::count("the names of the classes", "names", names.len(), self.target.classes.len())?;
         check::count(
@@ -94,7 +95,7 @@ impl Tables {
         Ok(self)
     }
 
-    /// How the target's features were made, if that was saved beside them.
+    /// How the target's features were made, if that was saved beside them. Fails if the saved origin is damaged.
     pub fn origin(&self) -> Result<Option<Origin>> {
         Origin::of(&self.features_path)
     }
@@ -125,7 +126,8 @@ impl Tables {
         &self.target
     }
 
-    /// Reads the candidates, one at a time, into a ranker.
+    /// Reads the candidates, one at a time, into a ranker. Fails if a table cannot be read, does not hold
+    /// probabilities, or cannot be lined up with the target's images and classes.
     pub fn add_to(&self, ranker: &mut Ranker) -> Result<()> {
         let feature_files = self.candidate_features.as_deref().map(tables_in).transpose()?;
         for (done, path) in self.predictions.iter().enumerate() {
@@ -166,9 +168,9 @@ impl Tables {
     fn class_order(&self, path: &Path, names: &[String]) -> Result<Vec<usize>> {
         let classes = self.target.classes();
         check::count(path.display(), "classes", names.len(), classes.len())?;
-        let columns: HashSet<String> = names.iter().map(|name| name.nfc().collect()).collect();
+        let columns: HashSet<_> = names.iter().map(|name| find_class(names, name)).collect();
         check::count(path.display(), "different class names", columns.len(), names.len())?;
-        if *classes == check::numbered(classes.len()) && !classes.iter().all(|class| columns.contains(class)) {
+        if *classes == check::numbered(classes.len()) && !classes.iter().all(|class| names.contains(class)) {
             let is_turned = self.lone_class.as_ref().is_some_and(|class| find_class(names, class) == Some(0));
             return Ok(if is_turned { vec![1, 0] } else { (0..classes.len()).collect() });
         }

@@ -1,9 +1,9 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use fewshot_core::{Dataset, Folder, find_class};
+use fewshot_core::internal::find_class;
+use fewshot_core::{Dataset, Folder};
 use ndarray::Array2;
-use unicode_normalization::UnicodeNormalization;
 
 use super::table::{Table, Text, is_npy, unreadable};
 use super::{folders, names};
@@ -31,25 +31,28 @@ impl Target {
         self.ids.as_ref().and_then(|ids| ids.get(row).cloned()).unwrap_or_else(|| row.to_string())
     }
 
-    /// Reads a table that has a row for each target image, such as sensor readings, in the target's order.
+    /// Reads a table that has a row for each target image, such as sensor readings, in the target's order. Fails if the
+    /// table cannot be read or lined up with the images.
     pub fn read_columns(&self, path: impl AsRef<Path>) -> Result<Array2<f32>> {
         let path = path.as_ref();
         self.line_up(path, Table::read(path)?)
     }
 
     /// Reads the class of every target image from a table of names or numbers, or a folder with a subfolder a class.
+    /// Fails if the labels cannot be read or lined up with the images, or name an unknown class.
     pub fn read_labels(&self, path: impl AsRef<Path>) -> Result<Vec<usize>> {
         let path = path.as_ref();
         let (labels, ids) = self.read_label_names(path)?;
         let rows = self.rows(path, labels.len(), ids.as_deref())?.unwrap_or_else(|| (0..self.images).collect());
         let labels: Vec<&str> = rows.into_iter().map(|row| &*labels[row]).collect();
-        let classes = self.class_numbers(&labels);
+        let classes = self.names_given(&labels);
         labels.into_iter().map(|label| self.class(path, &classes, label)).collect()
     }
 
     /// Reads the classes of some images likewise, as (row, class).
     ///
     /// The table names those images or gives their rows, counted from 0. Or it has every row, with −1 for no label.
+    /// Fails if the labels cannot be read or lined up with the images, or name an unknown class.
     pub fn read_known_labels(&self, path: impl AsRef<Path>) -> Result<Vec<(usize, usize)>> {
         let (path, what) = (path.as_ref(), path.as_ref().display().to_string());
         let (labels, ids) = self.read_label_names(path)?;
@@ -69,8 +72,7 @@ impl Target {
         let known = rows.into_iter().enumerate().filter_map(|(image, row)| Some((image, &*labels[row?])));
         let known: Vec<(usize, &str)> =
             known.filter(|(_, label)| !label.is_empty() && label.parse() != Ok(-1.0)).collect();
-        let classes = self.class_numbers(&[]);
-        known.into_iter().map(|(image, label)| Ok((image, self.class(path, &classes, label)?))).collect()
+        known.into_iter().map(|(image, label)| Ok((image, self.class(path, &self.classes, label)?))).collect()
     }
 
     pub(super) fn line_up(&self, path: &Path, table: Table) -> Result<Array2<f32>> {
@@ -119,41 +121,31 @@ impl Target {
             check::count(path.display(), "columns", table.values.ncols(), 1)?;
             Ok((table.values.iter().map(f32::to_string).collect(), table.ids))
         } else {
-            let classes = self.class_numbers(&[]);
-            Text::open(path)?.into_labels(self.images, |label| self.class(path, &classes, label).is_ok())
+            Text::open(path)?.into_labels(self.images, |label| self.class(path, &self.classes, label).is_ok())
         }
     }
 
-    /// The number of each class name. Unnamed classes take the labels' names in sorted order, as torchvision gives them.
-    fn class_numbers(&self, labels: &[&str]) -> HashMap<String, usize> {
+    /// The classes' names. Unnamed classes take the labels' names in sorted order, as torchvision gives them.
+    fn names_given(&self, labels: &[&str]) -> Vec<String> {
         let distinct: BTreeSet<&str> = labels.iter().copied().collect();
         let names_them = !self.has_class_names
             && self.classes.len() == distinct.len()
             && distinct.iter().all(|label| !label.is_empty() && label.parse::<f64>().is_err());
-        let names: Vec<&str> = if names_them {
-            distinct.into_iter().collect()
-        } else {
-            self.classes.iter().map(|class| &**class).collect()
-        };
-        names.into_iter().map(|name| name.nfc().collect()).zip(0..).collect()
+        if names_them { distinct.into_iter().map(String::from).collect() } else { self.classes.clone() }
     }
 
     /// A label is a class's name or else, unless the names are numbers themselves, its position.
-    fn class(&self, path: &Path, classes: &HashMap<String, usize>, label: &str) -> Result<usize> {
+    fn class(&self, path: &Path, names: &[String], label: &str) -> Result<usize> {
+        let exactly = |label: &str| names.iter().position(|name| name == label);
         let by_number = || {
             let number =
                 label.replace(',', ".").parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0)?;
             let named_by_numbers = self.classes.iter().all(|class| class.parse::<usize>().is_ok());
             let position = (!named_by_numbers && number < self.classes.len() as f64).then_some(number as usize);
-            classes.get(&number.to_string()).copied().or(position)
+            exactly(&number.to_string()).or(position)
         };
-        let in_another_case = || {
-            let (names, numbers): (Vec<String>, Vec<usize>) =
-                classes.iter().map(|(name, &n)| (name.clone(), n)).unzip();
-            find_class(&names, label).map(|position| numbers[position])
-        };
-        // Numbers are tried first, since looking for another case is slow.
-        classes.get(label).copied().or_else(by_number).or_else(in_another_case).ok_or_else(|| Error::UnknownClass {
+        // Another letter case is looked for last, since that is slow.
+        exactly(label).or_else(by_number).or_else(|| find_class(names, label)).ok_or_else(|| Error::UnknownClass {
             what: path.display().to_string(),
             class: label.into(),
             classes: self.classes.clone(),

@@ -88,6 +88,6 @@ impl<'a> LabelErrors<'a> {
     /// The covariance of the linear function's weights, once these rows are labelled.
     fn covariance(&self, rows: &[usize]) -> Result<Array2<f64>> {
         let (traits, identity) = (select_rows(self.traits.view(), rows), Array2::eye(self.traits.ncols()));
-        solve((product(traits.t(), traits.view()) / OWN_VARIANCE + &identity).view(), identity.view())
+        Ok(solve((product(traits.t(), traits.view()) / OWN_VARIANCE + &identity).view(), identity.view())?)
     }
 }

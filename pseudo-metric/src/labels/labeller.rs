@@ -17,7 +17,7 @@ use super::{Clusterer, GaussianMixture, PseudoLabels, clusterer, count, match_cl
 use crate::accuracy::Known;
 use crate::linalg::select_rows;
 use crate::metric::adjusted_mutual_information;
-use crate::stats::{one_hot, row_argmax, sample, select, shares_by_group};
+use crate::stats::{members, one_hot, row_argmax, sample, select, shares_by_group};
 use crate::{Candidate, Clusters, Metric, Preset, RankerParams, Result, check};
 
 /// Everything is fitted on at most this many images, and then applied to all.
@@ -181,8 +181,7 @@ impl Labeller {
         guided: &[usize],
         classes: usize,
     ) -> Result<(Vec<usize>, f64)> {
-        let mut members = vec![Vec::new(); classes];
-        guided.iter().zip(&self.sample).for_each(|(&class, &row)| members[class].push(row));
+        let members = members(guided.iter().copied(), classes);
         let present: Vec<usize> = (0..classes).filter(|&class| !members[class].is_empty()).collect();
         let memberships = one_hot(guided, classes).select(Axis(1), &present);
         let space = gaussians.discriminant_space(memberships.view(), self.points.view())?;
@@ -190,7 +189,7 @@ impl Labeller {
             return Ok((vec![guided[0]; self.points.nrows()], 1.0));
         }
         let some = |rows: &Vec<usize>| select(rows, &sample(rows.len(), EXAMPLES_PER_CLASS, self.seed));
-        let examples: Vec<usize> = members.iter().flat_map(some).collect();
+        let examples: Vec<usize> = members.iter().flat_map(some).map(|row| self.sample[row]).collect();
         let count = examples.len().min(COMPONENTS_PER_CLASS * present.len());
         let name = |clusters: Vec<usize>, sampled: Vec<usize>| {
             select(&row_argmax(shares_by_group(&sampled, guided, (count, classes)).view()), &clusters)

@@ -32,7 +32,8 @@ pub struct PseudoLabels {
 }
 
 impl PseudoLabels {
-    /// Labels from elsewhere, each below `classes`. With the true ones, every pseudo metric is the true metric.
+    /// Labels from elsewhere, each below `classes`. With the true ones, every pseudo metric is the true metric. Fails
+    /// if a label is not below `classes`.
     pub fn new(labels: Vec<usize>, classes: usize) -> Result<Self> {
         check::labels("labels", labels.iter().copied(), classes)?;
         Ok(Self { blind: labels.clone(), labels, classes, doubt: None, known: None })
@@ -60,7 +61,7 @@ impl PseudoLabels {
         Self { labels: self.blind.clone(), ..self.clone() }
     }
 
-    /// The labels of some of the images, in this order.
+    /// The labels of some of the images, in this order. Fails if a row is past the last.
     pub fn select(&self, rows: &[usize]) -> Result<Self> {
         let needed = rows.iter().max().map_or(0, |last| last + 1);
         check::at_least("pseudo labels", "rows", self.labels.len(), needed)?;
@@ -68,13 +69,15 @@ impl PseudoLabels {
         Ok(Self { labels, blind, classes: self.classes, doubt: self.doubt.clone(), known: None })
     }
 
-    /// One candidate's score under these labels.
+    /// One candidate's score under these labels. Fails if the candidate has other images or classes, or the metric
+    /// fails.
     pub fn score(&self, metric: &dyn Metric, candidate: &Candidate) -> Result<f64> {
         candidate.check_shape(self.labels.len(), self.classes)?;
         Evidence::score(metric, candidate, Some(self))
     }
 
-    /// How often a candidate gave each answer for each pseudo label.
+    /// How often a candidate gave each answer for each pseudo label. Fails if the candidate has other images or
+    /// classes.
     pub fn confusion(&self, candidate: &Candidate) -> Result<Confusion> {
         candidate.check_shape(self.labels.len(), self.classes)?;
         Ok(Confusion::new(self.classes, &self.labels, candidate.answers())?)

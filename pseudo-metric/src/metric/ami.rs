@@ -26,7 +26,7 @@ impl Metric for Ami {
 
 /// How much two labellings of the same images agree, whatever their names: 1 if fully, 0 at chance.
 ///
-/// It is normalised by the arithmetic mean of the two entropies, as scikit-learn's is.
+/// It is normalised by the arithmetic mean of the two entropies, as scikit-learn's is. Fails if their lengths differ.
 pub fn adjusted_mutual_information(a: &[usize], b: &[usize]) -> Result<f64> {
     check::count("the second labelling", "rows", b.len(), a.len())?;
     let (a_sizes, b_sizes, joint_sizes) = (group_sizes(a), group_sizes(b), group_sizes(a.iter().zip(b)));

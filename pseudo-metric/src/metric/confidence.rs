@@ -30,7 +30,7 @@ fn information(probabilities: ArrayView2<f32>) -> f64 {
 pub struct Bnm;
 
 impl Bnm {
-    /// A candidate's score.
+    /// A candidate's score. Fails if the decomposition does.
     pub fn of(&self, candidate: &Candidate) -> Result<f64> {
         let probabilities = candidate.probabilities().mapv(f64::from);
         Ok(nuclear_norm(probabilities.view())? / probabilities.nrows() as f64)

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+#[cfg(feature = "tables")]
 use ndarray_npy::WriteNpyExt;
 
 use super::label_free_metric;
@@ -17,25 +18,27 @@ const ROWS_PER_COLUMN: usize = 8;
 pub struct Fid(FidStatistics);
 
 impl Fid {
-    /// Measures from these source features.
+    /// Measures from these source features. Fails if there are under two rows, or a value is not finite.
     pub fn new(source: ArrayView2<f32>) -> Result<Self> {
         check::features("source features", source)?;
         Self::from_statistics(FidStatistics::of(source)?)
     }
 
-    /// Measures from a source that was accumulated or saved.
+    /// Measures from a source that was accumulated or saved. Fails if they hold under two rows.
     pub fn from_statistics(mut source: FidStatistics) -> Result<Self> {
         check::at_least("FID statistics", "rows", source.count, 2)?;
         source.compact(1)?;
         Ok(Self(source))
     }
 
-    /// The distance to these features.
+    /// The distance to these features. Fails if the features are not finite, have under two rows or differ in width
+    /// from the source's.
     pub fn distance(&self, features: ArrayView2<f32>) -> Result<f64> {
         self.distance_to(&FidStatistics::of(features)?)
     }
 
-    /// The distance to features that were accumulated or saved.
+    /// The distance to features that were accumulated or saved. Fails if they hold under two rows, or differ in width
+    /// from the source's.
     pub fn distance_to(&self, other: &FidStatistics) -> Result<f64> {
         let (a, b) = (&self.0, other);
         check::at_least("features", "rows", b.count, 2)?;
@@ -61,7 +64,7 @@ pub struct FidStatistics {
 }
 
 impl FidStatistics {
-    /// The statistics of these features.
+    /// The statistics of these features. Fails if a value is not finite.
     pub fn of(features: ArrayView2<f32>) -> Result<Self> {
         let mut statistics = Self::default();
         statistics.add(features)?;
@@ -73,7 +76,7 @@ impl FidStatistics {
         self.count
     }
 
-    /// Adds a batch of features.
+    /// Adds a batch of features. Fails if a value is not finite, or the width differs from earlier batches.
     pub fn add(&mut self, features: ArrayView2<f32>) -> Result<()> {
         check::at_least("features", "columns", features.ncols(), 1)?;
         check::finite("features", features)?;
@@ -85,7 +88,7 @@ impl FidStatistics {
         })
     }
 
-    /// Adds everything that went into other statistics.
+    /// Adds everything that went into other statistics. Fails if their widths differ.
     pub fn merge(&mut self, other: Self) -> Result<()> {
         if self.count == 0 {
             *self = other;
@@ -104,17 +107,19 @@ impl FidStatistics {
     }
 
     /// Saves them atomically as a `.npy` array: a row that repeats the count, the mean, and then rows `F` for which
-    /// `FᵀF / (count − 1)` is the covariance.
+    /// `FᵀF / (count − 1)` is the covariance. Fails if the file cannot be written.
+    #[cfg(feature = "tables")]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut compact = self.clone();
         compact.compact(1)?;
         let mut table = Array2::from_elem((compact.factor.nrows() + 2, self.mean.len()), self.count as f64);
         table.row_mut(1).assign(&self.mean);
         table.slice_mut(s![2.., ..]).assign(&compact.factor);
-        Ok(fewshot_core::write_atomically(path, |file| table.write_npy(file).map_err(std::io::Error::other))?)
+        Ok(fewshot_core::internal::write_atomically(path, |file| table.write_npy(file).map_err(std::io::Error::other))?)
     }
 
-    /// Loads what [`save`](Self::save) wrote.
+    /// Loads what [`save`](Self::save) wrote. Fails if the file cannot be read, or holds something else.
+    #[cfg(feature = "tables")]
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let table: Array2<f64> = crate::input::read_npy(path)?;

@@ -22,13 +22,14 @@ const MOST_SUBSETS_IN_FULL: usize = 5;
 pub struct Kid(Discrepancy);
 
 impl Kid {
-    /// Measures from these source features.
+    /// Measures from these source features. Fails if there are under two rows, or a value is not finite.
     pub fn new(source: ArrayView2<f32>) -> Result<Self> {
         check::features("source features", source)?;
         Ok(Self(Discrepancy::new(Kernel::Cubic, source)))
     }
 
-    /// The distance to these features.
+    /// The distance to these features. Fails if the features are not finite, have under two rows or differ in width
+    /// from the source's.
     pub fn distance(&self, features: ArrayView2<f32>) -> Result<f64> {
         comparable(features, self.0.source.width())?;
         Ok(self.0.to(features))
@@ -50,7 +51,8 @@ pub struct Mmd {
 }
 
 impl Mmd {
-    /// With the kernel x·y and the biased estimator: the squared distance between the means.
+    /// With the kernel x·y and the biased estimator: the squared distance between the means. Fails if there are under
+    /// two rows, or a value is not finite.
     pub fn linear(source: ArrayView2<f32>) -> Result<Self> {
         check::features("source features", source)?;
         Ok(Self { mean: mean_row(source), gaussian: None })
@@ -59,6 +61,7 @@ impl Mmd {
     /// With the kernel exp(−|x − y|² / m) and the unbiased estimator, over subsets as for [`Kid`].
     ///
     /// m is the median squared distance between distinct source rows (of up to 1,000), so it is one for all candidates.
+    /// Fails if there are under two rows, or a value is not finite.
     pub fn gaussian(source: ArrayView2<f32>) -> Result<Self> {
         let linear = Self::linear(source)?;
         check::varied("source features", source)?;
@@ -75,7 +78,8 @@ impl Mmd {
         Ok(Self { gaussian: Some(Discrepancy::new(Kernel::Gaussian { median }, source.view())), ..linear })
     }
 
-    /// The distance to these features.
+    /// The distance to these features. Fails if the features are not finite, have under two rows or differ in width
+    /// from the source's.
     pub fn distance(&self, features: ArrayView2<f32>) -> Result<f64> {
         comparable(features, self.mean.len())?;
         Ok(self.gaussian.as_ref().map_or_else(

@@ -85,7 +85,7 @@ pub enum Direction {
 
 impl Direction {
     /// The score with the sign that makes higher better.
-    pub fn oriented(self, score: f64) -> f64 {
+    pub(crate) fn oriented(self, score: f64) -> f64 {
         if self == Self::HigherIsBetter { score } else { -score }
     }
 }
@@ -127,7 +127,8 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// Every built-in metric: those that need no source, and FID, KID and both MMDs if its features are given.
+/// Every built-in metric: those that need no source, and FID, KID and both MMDs if its features are given. Fails if the
+/// source's features have under two rows, or are not finite.
 pub fn all(source_features: Option<ArrayView2<f32>>) -> Result<Vec<Arc<dyn Metric>>> {
     use Pseudo::{Accuracy, Auc, BalancedAccuracy, F1, Precision, Recall};
     let mut all: Vec<Arc<dyn Metric>> = Vec::new();

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use fewshot_core::list_folder;
+use fewshot_core::internal::list_folder;
 use pseudo_metric::{Candidate, Preset, Ranker, RankerParams, Ranking, Study, Tables, Verdict};
 
 struct Case {

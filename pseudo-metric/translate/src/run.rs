@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use fewshot_core::augment::Resize;
-use fewshot_core::{Dataset, Image, Transform, mix_seed, write_atomically};
+use fewshot_core::internal::write_atomically;
+use fewshot_core::{Dataset, Image, Transform, mix_seed};
 use fewshot_nn::candle_core::{DType, Tensor};
 use fewshot_nn::{Adam, Checkpoint, Device, Error, Result, Weight};
 use rand::seq::IndexedRandom;
@@ -26,8 +27,10 @@ const BETAS: [f64; 2] = [0.5, 0.999];
 impl FixedPointGan {
     /// Trains on the images of two domains, and gives `each` the translator of every checkpoint until it breaks.
     ///
-    /// Black to white must span the images' samples, so pass thermal frames through an intensity window first. A resumed
-    /// run first gives `each` the checkpoints that it already has, and goes on exactly as an unbroken one would.
+    /// Black to white must span the images' samples, so pass thermal frames through an intensity window first. A
+    /// resumed run first gives `each` the checkpoints that it already has, and goes on exactly as an unbroken one
+    /// would. Fails if a setting is out of range, a domain has no images, the folder cannot be written, or training
+    /// diverges.
     pub fn train(
         &self,
         source: &dyn Dataset,
@@ -188,7 +191,7 @@ impl Run {
 
 fn read(name: &'static str, data: &dyn Dataset, Shape { size, .. }: Shape) -> Result<Vec<Image>> {
     if data.is_empty() {
-        return Err(Error::setting(name, "it has no images"));
+        return Err(fewshot_core::Error::Empty { what: name }.into());
     }
     (0..data.len()).into_par_iter().map(|index| Ok(Resize::new(size, size).apply(&data.image(index)?, 0)?)).collect()
 }
@@ -226,6 +229,24 @@ mod tests {
         assert!(checkpoints(kept.clone(), 3)? == unbroken);
         assert_eq!(Image::open(folder.path().join("run/step-000006.png"))?.width(), 5 * 16);
         assert!(matches!(checkpoints(kept.seed(1), 3), Err(Error::Checkpoint { .. })));
+        Ok(())
+    }
+
+    #[test]
+    fn the_gan_learns_to_brighten_a_dark_camera() -> Result<()> {
+        let frame = |level: u8, n: usize| {
+            let stripes = (0..32 * 32).map(|pixel| level + 30 * u8::from((pixel + n) % 8 < 4)).collect();
+            Image::new(32, 32, 1, fewshot_core::augment::Pixels::U8(stripes)).unwrap()
+        };
+        let camera = |level| fewshot_core::Memory::unlabelled((0..8).map(|n| frame(level, n)));
+        let mut last = None;
+        FixedPointGan::small().steps(300).interval(300).train(&camera(170), &camera(60), |translator| {
+            last = Some(translator);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let gap = |image: Image| (image.unit_samples().iter().sum::<f32>() / 1024.0 - 185.0 / 255.0).abs();
+        let (before, after) = (gap(frame(60, 0)), gap(last.unwrap().apply(&frame(60, 0), 0)?));
+        assert!(after < before / 2.0, "{before} to {after}");
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::generator::Shape;
 /// The settings of a translator's training.
 ///
 /// A batch has four images from each domain. The networks work in grey if every image is grey.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct FixedPointGan {
     pub(crate) plan: Plan,

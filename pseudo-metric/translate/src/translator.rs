@@ -19,6 +19,8 @@ pub struct Translator {
     device: Device,
 }
 
+fewshot_core::augment::debug_as_name!(Translator);
+
 #[derive(Serialize, Deserialize)]
 struct Config {
     shape: Shape,
@@ -35,7 +37,8 @@ impl Translator {
         self.config.step
     }
 
-    /// One picture with the images in a row, and their translations below them.
+    /// One picture with the images in a row, and their translations below them. Fails if there are no images, or
+    /// translating fails.
     pub fn sample_sheet(&self, images: &[Image]) -> Result<Image> {
         let before = self.input(images)?;
         let rows = Tensor::stack(&[&before, &self.translate(&before)?], 0)?;

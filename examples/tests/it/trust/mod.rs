@@ -7,7 +7,8 @@ mod stills;
 use std::path::{Path, PathBuf};
 
 use fewshot_core::augment::{Blur, Pixels};
-use fewshot_core::{Dataset, Image, Model, Progress, Transform, classify_all, labels_among, mix_seed};
+use fewshot_core::internal::labels_among;
+use fewshot_core::{Dataset, Image, Model, Progress, Transform, classify_all, mix_seed};
 
 fn data(path: &str) -> PathBuf {
     Path::new(&std::env::var_os("FEWSHOT_DATA").expect("FEWSHOT_DATA names the data folder")).join(path)

@@ -4,8 +4,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use fewshot_core::augment::{Affine, Brightness, Gamma, Levels, Noise, Pipeline};
+use fewshot_core::stats::spread_over_classes;
 use fewshot_core::stream::{Arrival, Video};
-use fewshot_core::{Classifier, Folder, Memory, Subset, labels, spread_over_classes};
+use fewshot_core::{Classifier, Folder, Memory, Subset, labels};
 use fewshot_proto::Learner;
 use pseudo_metric::Error;
 use pseudo_metric::adapt::Adapter;
@@ -19,7 +20,7 @@ static STEEL: LazyLock<Model> =
 fn changed(set: &dyn Dataset, count: usize, change: impl Fn(&Image, u64) -> Image) -> Memory {
     let labels = labels(set).unwrap();
     let image = |n: usize| (change(&set.image(n).unwrap(), n as u64), set.classes()[labels[n]].clone());
-    Memory::new(spread_over_classes(labels.clone(), count).into_iter().map(image))
+    Memory::new(spread_over_classes(labels.clone(), set.classes().len(), count).into_iter().map(image))
 }
 
 #[test]

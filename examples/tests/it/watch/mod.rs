@@ -10,8 +10,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use fewshot_core::Image;
 use fewshot_core::augment::Pixels;
-use fewshot_core::{Image, list_folder};
+use fewshot_core::internal::list_folder;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;

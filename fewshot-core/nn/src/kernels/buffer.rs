@@ -5,12 +5,19 @@ use std::cell::RefCell;
 use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
-use std::sync::Once;
 
 use rayon::prelude::*;
 
 /// Floats in a cache line.
 pub(super) const LINE: usize = 16;
+
+/// Makes glibc's allocator keep up to 62 MiB of freed memory, which speeds up networks. Call it once, at the start.
+///
+/// glibc gives freed memory back to the system, to be faulted in again for the next layer, until it has once seen a
+/// large block freed. So this frees one that was never touched. It affects the whole program, and no other allocator.
+pub fn keep_freed_memory() {
+    drop(black_box(Vec::<u8>::with_capacity(31 << 20)));
+}
 
 /// A zeroed buffer for a result.
 pub(crate) fn zeros(len: usize) -> Vec<f32> {
@@ -68,11 +75,6 @@ pub(super) fn chunks(len: usize, chunk: usize) -> impl Iterator<Item = usize> + 
 
 /// Faulting a buffer in 4 KiB at a time takes longer than the convolution that fills it.
 fn advise<T>(buffer: &mut [T]) {
-    // glibc gives freed memory back to the system, to be faulted in again for the next layer, until it has once seen a
-    // large block freed. From then on it keeps up to twice that much. The block is never touched.
-    static KEEP_FREED_MEMORY: Once = Once::new();
-    KEEP_FREED_MEMORY.call_once(|| drop(black_box(Vec::<u8>::with_capacity(31 << 20))));
-
     const HUGE_PAGE: usize = 2 << 20;
     let (start, bytes) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(buffer));
     let skip = start.align_offset(HUGE_PAGE);

@@ -39,11 +39,6 @@ impl Architecture {
         !matches!(self, Self::Conv4 | Self::Vgg16Bn)
     }
 
-    /// The name of those weights on Hugging Face, such as `timm/inception_v3.tv_in1k`.
-    pub fn published_weights(self) -> Option<&'static str> {
-        crate::weights::Release::of(self).map(|release| release.repository)
-    }
-
     /// The side of the images that it was published for. Other sizes work too.
     pub fn input_size(self) -> usize {
         match self {

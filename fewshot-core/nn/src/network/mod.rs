@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::embedder::{BATCH, in_batches};
 use crate::ops::inference::scale_channels;
-use crate::{Encoder, Error, Result, Weight, Weights, to_tensor};
+use crate::{Encoder, Error, Result, Training, Weight, Weights, to_tensor};
 pub use architecture::Architecture;
 use builder::{Builder, Stage};
 use pass::{Pass, Prepared};
@@ -56,7 +56,8 @@ struct Config {
 impl Network {
     pub(crate) const KIND: &str = "network";
 
-    /// Conv4 or VGG16-BN with seeded random weights, for images of 1 or 3 `channels`.
+    /// Conv4 or VGG16-BN with seeded random weights, for images of 1 or 3 `channels`. Fails if the architecture is a
+    /// pretrained one, or `channels` is another number.
     pub fn random(architecture: Architecture, channels: usize, seed: u64, device: &Device) -> Result<Self> {
         if architecture.is_pretrained() {
             return Err(Error::setting(
@@ -72,7 +73,8 @@ impl Network {
     }
 
     /// A network with its published weights. Training changes only the last block of VGG16 and of ResNet-18, unless
-    /// [`frozen_up_to`](Self::frozen_up_to) says otherwise.
+    /// [`frozen_up_to`](Self::frozen_up_to) says otherwise. Fails if the weights cannot be had or are damaged, or the
+    /// architecture has none.
     pub fn pretrained(
         architecture: Architecture,
         weights: &Weights,
@@ -123,14 +125,15 @@ impl Network {
             .map_err(|error| part.damaged(error))
     }
 
-    /// Ends the network at a layer, and drops the weights beyond it.
+    /// Ends the network at a layer, and drops the weights beyond it. Fails if there is no such layer.
     pub fn up_to(mut self, layer: &str) -> Result<Self> {
         self.stages.truncate(self.stage_of(layer)? + 1);
         self.config.last_layer = layer.into();
         Ok(self)
     }
 
-    /// Keeps training from changing the weights up to a layer's block, and lets it change those beyond.
+    /// Keeps training from changing the weights up to a layer's block, and lets it change those beyond. Fails if there
+    /// is no such layer.
     pub fn frozen_up_to(mut self, layer: &str) -> Result<Self> {
         self.frozen = self.stage_of(layer)? + 1;
         Ok(self)
@@ -155,12 +158,13 @@ impl Network {
         self.stages.iter().flat_map(|stage| stage.layers.clone()).collect()
     }
 
-    /// For images of one size, each layer's maps as `[image, row, column, channel]`. Layers beyond the last are not run.
+    /// For images of one size, each layer's maps as `[image, row, column, channel]`. Layers beyond the last are not
+    /// run. Fails if there is no such layer, or the images are none, too small or of several sizes.
     pub fn feature_maps(&self, images: &[Image], layers: &[impl AsRef<str> + Sync]) -> Result<Vec<Array4<f32>>> {
         let batches = in_batches(images, |images| {
             Ok(self.run(&to_tensor(images, self.channels(), &self.device)?, layers, false)?.into_maps())
         })?;
-        let first = batches.first().ok_or_else(|| Error::setting("batch", "it has no images"))?;
+        let first = batches.first().ok_or(fewshot_core::Error::Empty { what: "the batch" })?;
         let join = |layer: usize| {
             let (_, rows, columns, channels) = first[layer].dims4()?;
             let mut maps = Array4::zeros((images.len(), rows, columns, channels));
@@ -168,7 +172,7 @@ impl Network {
                 let (shape, values) = (batch[layer].dims4()?, batch[layer].flatten_all()?.to_vec1()?);
                 let values = ArrayView4::from_shape((shape.0, rows, columns, channels), &values).ok();
                 let values = values.filter(|values| values.dim() == shape);
-                let values = values.ok_or_else(|| Error::setting("batch", "it mixes sizes: resize the images"))?;
+                let values = values.ok_or(Error::MixedSizes)?;
                 maps.slice_mut(s![index * BATCH..index * BATCH + shape.0, .., .., ..]).assign(&values);
             }
             Ok(maps)
@@ -177,6 +181,7 @@ impl Network {
     }
 
     /// The multiply-adds that a plain implementation needs to reach a layer from one image. It runs the network once.
+    /// Fails if there is no such layer, or the size is too small.
     pub fn multiply_adds(&self, width: usize, height: usize, layer: &str) -> Result<u64> {
         let image = Tensor::zeros((1, height, width, self.channels()), DType::F32, &self.device)?;
         Ok(self.run(&image, &[layer], false)?.multiply_adds)
@@ -184,10 +189,7 @@ impl Network {
 
     fn stage_of(&self, layer: &str) -> Result<usize> {
         self.stages.iter().position(|stage| stage.layers.iter().any(|name| name == layer)).ok_or_else(|| {
-            Error::setting(
-                "layer",
-                format!("{} has no `{layer}`, only {}", self.architecture(), self.layers().join(", ")),
-            )
+            Error::UnknownLayer { architecture: self.architecture(), layer: layer.into(), known: self.layers() }
         })
     }
 
@@ -255,6 +257,23 @@ impl Encoder for Network {
             .iter()
             .filter(|weight| weight.trainable)
             .for_each(|weight| self.prepared.forget(weight.value.id()));
+    }
+
+    fn training(&self) -> Training {
+        match self.architecture() {
+            Architecture::Conv4 | Architecture::Vgg16Bn => Training::default(),
+            // At its published size it would take a tenth of a second a frame.
+            Architecture::Vgg16 => Training::fine_tuning(),
+            architecture => Training::fine_tuning().size(architecture.input_size()),
+        }
+    }
+
+    fn without_final_mean(mut self) -> Self {
+        let last_map = self.layers().into_iter().rfind(|layer| layer.starts_with("pool") && layer != "pooled");
+        if let Some(layer) = last_map.filter(|_| self.config.last_layer == "pooled") {
+            self = self.up_to(&layer).expect("it is one of the layers");
+        }
+        self
     }
 
     fn channels(&self) -> usize {

@@ -30,7 +30,8 @@ pub struct Block {
 }
 
 impl Block {
-    /// Runs the block. `affine` has shape `[2, channels]`: the scales, then the shifts.
+    /// Runs the block. `affine` has shape `[2, channels]`: the scales, then the shifts. Fails if the shapes do not fit
+    /// together.
     pub fn apply(&self, input: &Tensor, weights: &Tensor, affine: &Tensor) -> Result<Tensor> {
         Ok(self.apply_with_statistics(input, weights, affine)?.0)
     }
@@ -70,7 +71,8 @@ impl Block {
     }
 }
 
-/// The sum of two maps of one shape, as in a residual block. It trains faster than candle's `+`.
+/// The sum of two maps of one shape, as in a residual block. It trains faster than candle's `+`. Fails if the shapes do
+/// not fit together.
 pub fn add(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     if !a.device().is_cpu() || a.dims() != b.dims() {
         return a + b;

@@ -18,6 +18,12 @@ pub struct Window {
 }
 
 impl Window {
+    /// The geometry of pooling `side × side` squares of an input.
+    pub(super) fn pooling(self, input: &Tensor, side: usize) -> Result<Geometry> {
+        let channels = input.dims4()?.3;
+        self.geometry(input.dims(), &[side, side, channels, channels])
+    }
+
     /// A window with the same padding on all sides.
     pub const fn new(stride: usize, padding: usize) -> Self {
         Self { stride, padding: [padding; 2] }
@@ -42,18 +48,19 @@ impl Window {
     }
 }
 
-/// Convolves with `weights` of shape `[rows, columns, inputs, outputs]`.
+/// Convolves with `weights` of shape `[rows, columns, inputs, outputs]`. Fails if the shapes do not fit together.
 pub fn conv(input: &Tensor, weights: &Tensor, window: Window) -> Result<Tensor> {
     Convolution::new(input, weights, window, false)?.apply(input, weights)
 }
 
 /// The adjoint of [`conv`] with the same weights: from their output channels to their input channels. A side of `n`
-/// becomes `(n − 1) · stride + kernel − 2 · padding`.
+/// becomes `(n − 1) · stride + kernel − 2 · padding`. Fails if the shapes do not fit together.
 pub fn conv_transposed(input: &Tensor, weights: &Tensor, window: Window) -> Result<Tensor> {
     Convolution::new(input, weights, window, true)?.apply(input, weights)
 }
 
-/// The product of `[rows, inputs]` and `[inputs, outputs]` matrices, the same on any number of threads.
+/// The product of `[rows, inputs]` and `[inputs, outputs]` matrices, the same on any number of threads. Fails if the
+/// shapes do not fit together.
 pub fn linear(input: &Tensor, weights: &Tensor) -> Result<Tensor> {
     let as_image = |matrix: &Tensor| matrix.unsqueeze(0)?.unsqueeze(0);
     conv(&as_image(input)?, &as_image(weights)?, Window::new(1, 0))?.flatten_to(2)

@@ -29,7 +29,7 @@ struct Source {
 /// One for each result that is alive.
 static SOURCES: LazyLock<Mutex<HashMap<TensorId, Source>>> = LazyLock::new(Mutex::default);
 
-/// A kernel's result as a function of `inputs`. Repeat an input to make up the three.
+/// A kernel's result as a function of `inputs`. CopiedImage an input to make up the three.
 ///
 /// `backward` gets the result's gradient. It runs once, so it may consume what it has kept.
 pub(super) fn record(

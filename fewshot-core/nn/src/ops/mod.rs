@@ -18,5 +18,5 @@ pub use crate::kernels::norm::Norm;
 pub use block::{Block, add};
 pub(crate) use bridge::update;
 pub use conv::{Window, conv, conv_transposed, linear};
-pub use pool::max_pool;
 pub(crate) use pool::mean_pool;
+pub use pool::{max_pool, max_pool2d};

@@ -2,7 +2,7 @@
 
 use candle_core::{D, Result, Tensor};
 
-use super::{Block, Norm, Window, pool};
+use super::{Block, Norm, Window};
 use crate::kernels::finish::Activation;
 use crate::kernels::geometry::Geometry;
 use crate::kernels::norm::EPSILON;
@@ -77,7 +77,7 @@ pub(super) fn finish_block(block: &Block, input: &Tensor, affine: &Tensor) -> Re
     };
     let mut output = finish(&normalised, affine, None, Activation::Leaky(block.slope))?;
     if block.pool {
-        output = max_pool(&output, &pool::geometry(&output, 2, Window::new(2, 0))?)?;
+        output = max_pool(&output, &Window::new(2, 0).pooling(&output, 2)?)?;
     }
     Ok((output, Tensor::stack(&[mean.get(0)?.flatten_all()?, variance.get(0)?.flatten_all()?], 0)?.detach()))
 }

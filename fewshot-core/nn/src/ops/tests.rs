@@ -84,7 +84,7 @@ proptest! {
         check(
             &[&[2, size[0], size[1], 5]],
             &|x| max_pool(&x[0], side, window),
-            &|x| portable::max_pool(&x[0], &pool::geometry(&x[0], side, window)?),
+            &|x| portable::max_pool(&x[0], &window.pooling(&x[0], side)?),
         );
     }
 }
@@ -143,7 +143,7 @@ fn inference_kernels_match_their_portable_twins() -> Result<()> {
             same(prepared.apply(&geometry, &input, residual, activation, false)?, expected);
         }
     }
-    same(mean_pool(&input, 3, window)?, portable::mean_pool(&input, &pool::geometry(&input, 3, window)?)?);
+    same(mean_pool(&input, 3, window)?, portable::mean_pool(&input, &window.pooling(&input, 3)?)?);
 
     let [queries, keys, tokens] = [5, 6, 7].map(|seed| noise_tensor(&[2, 1, 70, 32], seed));
     let parts = [&queries, &keys, &tokens];

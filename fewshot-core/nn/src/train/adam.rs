@@ -7,6 +7,7 @@ use crate::{Error, Result, Weight};
 const EPSILON: f64 = 1e-8;
 
 /// The Adam optimiser as PyTorch defines it, without weight decay. Unlike candle's, its state can be saved.
+#[derive(Debug)]
 pub struct Adam {
     betas: [f64; 2],
     /// Each weight, with the running means of its gradient and of the gradient's square.
@@ -47,9 +48,7 @@ impl Adam {
         let [first_bias, second_bias] = self.betas.map(|beta| 1.0 - beta.powf(steps_taken as f64 + 1.0));
         let (rate, spread) = (learning_rate / first_bias, second_bias.sqrt().recip());
         for (Weight { name, value, .. }, [mean, square]) in &self.weights {
-            let gradient = gradients
-                .get(value)
-                .ok_or_else(|| Error::setting("encoder", format!("no gradient reaches `{name}`")))?;
+            let gradient = gradients.get(value).ok_or_else(|| Error::NoGradient { weight: name.clone() })?;
             if value.device().is_cpu() {
                 let [first, second, rate, spread] = [1.0 - first, 1.0 - second, rate, spread].map(|value| value as f32);
                 update(mean, gradient, gradient, move |mean, gradient, _| mean + first * (gradient - mean))?;

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use candle_core::safetensors::Load;
-use fewshot_core::write_atomically;
+use fewshot_core::internal::write_atomically;
 use safetensors::SafeTensors;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use crate::{Error, Result, Weight};
 type AnyError = Box<dyn std::error::Error>;
 
 /// A file from which a run of training resumes exactly. It is a working file: only the same release need read it.
+#[derive(Debug)]
 pub struct Checkpoint {
     path: PathBuf,
     run: String,
@@ -24,7 +25,8 @@ impl Checkpoint {
         Self { path: path.into(), run, weights }
     }
 
-    /// Replaces the file, atomically, with the weights' present values and `state`.
+    /// Replaces the file, atomically, with the weights' present values and `state`. Fails if the file cannot be
+    /// written.
     pub fn save(&self, state: &impl Serialize) -> Result<()> {
         let serialise = || -> Result<_, AnyError> {
             let metadata =
@@ -38,7 +40,8 @@ impl Checkpoint {
         Ok(write_atomically(&self.path, |file| file.write_all(&bytes))?)
     }
 
-    /// If the file exists, sets the weights from it and gives the state that was saved with them.
+    /// If the file exists, sets the weights from it and gives the state that was saved with them. Fails if it is
+    /// damaged, or comes from another run.
     pub fn resume<State: DeserializeOwned>(&self) -> Result<Option<State>> {
         let read = || -> Result<_, AnyError> {
             let bytes = std::fs::read(&self.path)?;

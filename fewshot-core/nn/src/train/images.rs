@@ -3,7 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fewshot_core::augment::{Intake, Pixels};
-use fewshot_core::{Dataset, Image, ModelError, Progress, Transform};
+use fewshot_core::internal::for_each_batch;
+use fewshot_core::{Dataset, Image, Progress, Transform};
 use rayon::prelude::*;
 
 use crate::Result;
@@ -22,24 +23,19 @@ pub(super) struct Admitted<'a> {
 
 impl<'a> Admitted<'a> {
     pub fn new(data: &'a dyn Dataset, intake: &'a Intake, progress: &Progress) -> Result<Self> {
-        let mut this = Self { data, intake, kept: Vec::new(), fingerprint: 0 };
-        let (mut hasher, mut bytes) = (DefaultHasher::new(), 0);
-        for start in (0..data.len()).step_by(16) {
-            let indices = start..data.len().min(start + 16);
-            let images: Vec<_> = indices.clone().into_par_iter().map(|index| this.image(index)).collect();
-            for (index, image) in indices.clone().zip(images) {
-                let image = image?;
+        let (mut hasher, mut bytes, mut kept) = (DefaultHasher::new(), 0, Vec::new());
+        for_each_batch(data, intake.least_side(), "reading", progress, |indices, images| {
+            let admitted = images.par_iter().map(|image| intake.apply(image, 0)).collect::<Result<Vec<_>, _>>()?;
+            for (&index, image) in indices.iter().zip(admitted) {
                 (data.label(index), &image).hash(&mut hasher);
                 // An intake gives bytes or floats.
                 let sample_size = if matches!(image.pixels(), Pixels::U8(_)) { 1 } else { 4 };
                 bytes += image.width() * image.height() * image.channels() * sample_size;
-                if bytes <= KEPT_BYTES {
-                    this.kept.push(image);
-                }
+                kept.extend((bytes <= KEPT_BYTES).then_some(image));
             }
-            progress.report("reading", indices.end, data.len())?;
-        }
-        Ok(Self { fingerprint: hasher.finish(), ..this })
+            Ok(())
+        })?;
+        Ok(Self { data, intake, kept, fingerprint: hasher.finish() })
     }
 
     pub fn transformed(&self, index: usize, transform: &dyn Transform, seed: u64) -> Result<Image> {
@@ -66,8 +62,7 @@ impl Dataset for Admitted<'_> {
         if let Some(image) = self.kept.get(index) {
             return Ok(image.clone());
         }
-        let admitted = self.intake.apply(&self.data.reduced_image(index, self.intake.least_side())?, 0);
-        Ok(admitted.map_err(|cause| ModelError::Image { id: self.id(index), cause: Box::new(cause.into()) })?)
+        Ok(self.intake.apply(&self.data.reduced_image(index, self.intake.least_side())?, 0)?)
     }
 
     fn id(&self, index: usize) -> String {

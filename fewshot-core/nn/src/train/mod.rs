@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use candle_core::Tensor;
-use fewshot_core::{Dataset, Embedder, Epoch, History, Model, Transform, fit_intake, labels_among, mix_seed};
+use fewshot_core::internal::labels_among;
+use fewshot_core::{Dataset, Embedder, Epoch, History, Model, Transform, fit_intake, mix_seed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,9 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
 impl Training {
     /// Trains an encoder towards an objective, and fits the objective's head on all the training images.
     ///
-    /// Learners call this. `objective` gets the number of features and a seed for any weights of its own.
+    /// Learners call this. `objective` gets the number of features and a seed for any weights of its own. Fails if a
+    /// setting is out of range, an image cannot be used, a class is too small for a batch, or training diverges.
+    #[doc(hidden)]
     pub fn fit<O: Objective>(
         &self,
         encoder: Arc<dyn Encoder>,
@@ -90,7 +93,8 @@ impl Training {
             history = run.to_end(identity)?;
         }
         let params = Model::params(Arc::new(embedder), objective.head()?).intake(intake.clone());
-        let params = params.history(history).progress(self.progress.clone());
+        let params =
+            params.embedder_knows_images(!history.epochs.is_empty()).history(history).progress(self.progress.clone());
         let model = params.fit(train)?;
         // The encoder has seen the training images, so only others can say how sure and how strange an answer is.
         match validation.filter(|_| !has_stranger) {

@@ -31,6 +31,7 @@ pub trait Objective: std::fmt::Debug + Sync {
 }
 
 /// How well one batch went.
+#[derive(Debug)]
 pub struct Score {
     /// The scalar that training lowers.
     pub loss: Tensor,

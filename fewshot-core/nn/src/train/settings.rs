@@ -28,7 +28,7 @@ pub enum Schedule {
 /// | Steps | 60 epochs of 10 | 200 epochs of 4 |
 /// | Adam's rate | 1e-3, [`Schedule::Cosine`] | 1e-5, constant |
 /// | Validation | [`Validation::Classify`]; stops after 25 epochs without gain | [`Validation::Draw`] |
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Training {
     pub(super) plan: Plan,

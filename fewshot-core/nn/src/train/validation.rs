@@ -1,11 +1,13 @@
 //! Scores the weights on images that training does not see.
 
 use candle_core::{Device, Tensor};
+use fewshot_core::internal::labels_among;
 use fewshot_core::ndarray::Axis;
-use fewshot_core::{Dataset, Progress, Subset, Support, embed_all, labels, labels_among, mix_seed};
+use fewshot_core::stats::{argmax, softmax, spread_over_classes};
+use fewshot_core::{Dataset, Progress, Subset, Support, embed_all, labels, mix_seed};
 
 use super::Objective;
-use crate::{EncoderEmbedder, Error, Result};
+use crate::{EncoderEmbedder, Result};
 
 /// The same batches are drawn after every epoch, so that epochs differ only by their weights.
 const DRAWS: u64 = 20;
@@ -29,17 +31,14 @@ pub(super) enum Validator<'a, O: Objective> {
 impl<'a, O: Objective> Validator<'a, O> {
     pub fn new(kind: Validation, objective: &O, train: &'a dyn Dataset, data: &'a dyn Dataset) -> Result<Self> {
         if data.is_empty() {
-            return Err(Error::setting("validation set", "it has no images"));
+            return Err(fewshot_core::Error::Empty { what: "the validation set" }.into());
         }
         if kind == Validation::Draw {
             return Ok(Self::Draw { data, sampler: objective.sampler(data)? });
         }
         let truth = labels_among(data, train.classes())?;
-        let mut members = vec![Vec::new(); train.classes().len()];
-        labels(train)?.into_iter().enumerate().for_each(|(index, label)| members[label].push(index));
-        let spread =
-            members.iter().flat_map(|members| members.iter().step_by(members.len().div_ceil(SUPPORT_PER_CLASS).max(1)));
-        Ok(Self::Classify { data, truth, support: Subset::new(train, spread.copied())? })
+        let support = spread_over_classes(labels(train)?, train.classes().len(), SUPPORT_PER_CLASS);
+        Ok(Self::Classify { data, truth, support: Subset::new(train, support)? })
     }
 
     /// The loss and the accuracy.
@@ -64,9 +63,8 @@ impl<'a, O: Objective> Validator<'a, O> {
                 // For each class: its images, their summed cross-entropy, and how many were right.
                 let mut sums = vec![[0.0; 3]; classes.len()];
                 for (scores, &label) in head.scores(embed(*data)?.view())?.rows().into_iter().zip(truth) {
-                    let best = scores.fold(f32::NEG_INFINITY, |best, &score| best.max(score));
-                    let loss = scores.mapv(|score| (score - best).exp()).sum().ln() + best - scores[label];
-                    let right = scores.iter().position(|&score| score == best) == Some(label);
+                    let loss = -softmax(scores, 1.0)[label].max(f64::MIN_POSITIVE).ln() as f32;
+                    let right = argmax(scores) == label;
                     let [images, losses, hits] = sums[label];
                     sums[label] = [images + 1.0, losses + loss, hits + f32::from(right)];
                 }

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fewshot_core::Progress;
+use fewshot_core::internal::write_atomically;
 use fewshot_core::source::hide_credentials;
-use fewshot_core::{Progress, write_atomically};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
+use super::Release;
 use super::environment::Server;
-use super::hub::Release;
 use crate::Result;
 
 const MEGABYTE: u64 = 1_000_000;

@@ -5,6 +5,7 @@ mod download;
 mod environment;
 mod file;
 mod hub;
+mod release;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use fewshot_core::Progress;
 
 use crate::{Architecture, Error, Result, Weight};
 use hub::Hub;
-pub(crate) use hub::Release;
+pub(crate) use release::Release;
 
 /// Where pretrained weights come from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,9 +60,9 @@ fn find(release: &Release, folder: &Path) -> Result<PathBuf> {
     let (name, repository) = (release.architecture.to_string(), release.repository);
     let subfolders = [&name, repository.rsplit('/').next().unwrap_or(repository), repository];
     std::iter::once(folder.join(format!("{name}.safetensors")))
-        .chain(subfolders.map(|subfolder| folder.join(subfolder).join(hub::FILE)))
+        .chain(subfolders.map(|subfolder| folder.join(subfolder).join(release::FILE)))
         .chain(release.cached_files(folder))
-        .chain([folder.join(hub::FILE)])
+        .chain([folder.join(release::FILE)])
         .find(|path| path.is_file())
         .ok_or_else(|| release.missing(format!("they are not in {}", folder.display())))
 }

@@ -35,7 +35,9 @@ fn added_images_get_the_same_views() {
 fn a_trained_embedder_is_judged_on_a_validation_set_alone() {
     let epoch = Epoch { train_loss: 0.1, train_accuracy: 1.0, validation_loss: None, validation_accuracy: None };
     let params = Model::params(Arc::new(Cells), Prototypes::squared());
-    let model = params.history(History { epochs: vec![epoch], best_epoch: None }).fit(&set(&[9, 9, 9])).unwrap();
+    let params = params.history(History { epochs: vec![epoch], best_epoch: None });
+    assert!(params.clone().fit(&set(&[9, 9, 9])).unwrap().cross_validation().balanced_accuracy.is_some());
+    let model = params.embedder_knows_images(true).fit(&set(&[9, 9, 9])).unwrap();
     assert_eq!(model.cross_validation().balanced_accuracy, None);
     assert_eq!(unknown_share(&model, &frames(0, 50..99)), 0.0);
 
@@ -59,7 +61,7 @@ fn impossible_changes_are_refused() {
     assert!(matches!(model.remove("a"), Err(Error::TooFewClasses { .. })));
     assert!(matches!(model.remove("z"), Err(Error::Model(ModelError::UnknownClass { .. }))));
     assert!(matches!(model.add("z", &Memory::unlabelled([]), &progress), Err(Error::ClassTooSmall { .. })));
-    assert!(matches!(model.add_labelled(&set(&[1, 1]), &[(0, 2)], &progress), Err(Error::Setting { .. })));
+    assert!(matches!(model.add_labelled(&set(&[1, 1]), &[(0, 2)], &progress), Err(Error::Index { index: 2, .. })));
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn each_refusal_names_its_cause() {
     let mut built_in = Registry::default();
     fewshot_core::register(&mut built_in);
     assert!(
-        matches!(Model::load(&path, &built_in), Err(Error::Image(augment::Error::UnknownKind(kind))) if kind == "cells")
+        matches!(Model::load(&path, &built_in), Err(Error::Part(augment::PartError::UnknownKind(kind))) if kind == "cells")
     );
     assert!(matches!(Model::load(folder.path().join("absent"), &built_in), Err(Error::Io { .. })));
 }

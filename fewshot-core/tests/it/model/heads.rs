@@ -1,5 +1,6 @@
 use fewshot_core::ndarray::{Array2, ArrayView1, Axis, array};
-use fewshot_core::{Error, Head, Knn, ModelError, Prototypes, Support, calibrate};
+use fewshot_core::validate::calibrate;
+use fewshot_core::{Error, Head, Knn, ModelError, Prototypes, Support};
 
 use super::{CLASSES, noise};
 

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use fewshot_core::augment::{Intake, Pixels};
+use fewshot_core::validate::Gallery;
 use fewshot_core::{
-    Classifier, Error, Gallery, Image, Knn, Memory, Model, ModelError, Progress, Prototypes, expected_calibration_error,
+    Classifier, Error, Image, Knn, Memory, Model, ModelError, Progress, Prototypes, expected_calibration_error,
 };
 
 use super::*;
@@ -62,8 +63,8 @@ fn folds_never_part_a_group_or_empty_a_class() {
         let data = set(&[18, 12, 1]).with_groups(groups.clone()).unwrap();
         let gallery = Gallery::read(&data, &Intake::default(), &Progress::default()).unwrap();
         let labels = gallery.labels();
-        assert!(gallery.folds().splits().count() >= 2);
-        for (kept, held_out) in gallery.folds().splits() {
+        assert!(gallery.splits().len() >= 2);
+        for (kept, held_out) in gallery.splits() {
             assert!((0..3).all(|class| kept.iter().any(|&image| labels[image] == class)));
             // The last image is a class by itself, so it always stays.
             assert!(held_out.iter().all(|&a| kept.iter().all(|&b| groups[a] != groups[b] || b == 30)));

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use fewshot_core::write_atomically;
+use fewshot_core::internal::write_atomically;
 use ndarray::Array2;
 use ndarray_npy::WriteNpyExt;
 pub(crate) use npy::read_npy;
@@ -52,7 +52,8 @@ impl Table {
         Ok(table)
     }
 
-    /// Writes it atomically: as `.npy` and `.ids.txt` if the path ends in `.npy`, and otherwise as CSV.
+    /// Writes it atomically: as `.npy` and `.ids.txt` if the path ends in `.npy`, and otherwise as CSV. Fails if the
+    /// ids or the header do not fit the values, or the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let (rows, columns) = self.values.dim();

@@ -8,18 +8,18 @@ const LANES: usize = 32;
 const BLOCK: usize = 16;
 
 /// Squared Euclidean distances, queries × rows.
-pub(super) fn squared(queries: ArrayView2<f32>, rows: ArrayView2<f32>) -> Array2<f32> {
+pub(crate) fn squared(queries: ArrayView2<f32>, rows: ArrayView2<f32>) -> Array2<f32> {
     pairwise(queries, rows, 0..rows.nrows(), squared_distance)
 }
 
 /// The Euclidean distance from each query to the nearest of the chosen rows.
-pub(super) fn nearest(queries: ArrayView2<f32>, rows: ArrayView2<f32>, chosen: &[usize]) -> Vec<f32> {
+pub(crate) fn nearest(queries: ArrayView2<f32>, rows: ArrayView2<f32>, chosen: &[usize]) -> Vec<f32> {
     let squared = pairwise(queries, rows, chosen.iter().copied(), squared_distance);
     squared.outer_iter().map(|squared| squared.fold(f32::MAX, |a, &b| a.min(b)).sqrt()).collect()
 }
 
 /// Σ weights·|a − b|, queries × rows.
-pub(super) fn weighted_l1(queries: ArrayView2<f32>, rows: ArrayView2<f32>, weights: &[f32]) -> Array2<f32> {
+pub(crate) fn weighted_l1(queries: ArrayView2<f32>, rows: ArrayView2<f32>, weights: &[f32]) -> Array2<f32> {
     pairwise(queries, rows, 0..rows.nrows(), |a, b| sum(a, b, weights, |a, b, weight| weight * (a - b).abs()))
 }
 
@@ -27,12 +27,12 @@ fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     sum(a, b, a, |a, b, _| (a - b) * (a - b))
 }
 
-pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum(a, b, a, |a, b, _| a * b)
 }
 
 /// The positions of the `count` smallest values, smallest first. The earlier of two equals comes first.
-pub(super) fn smallest(values: impl IntoIterator<Item = f32>, count: usize) -> Vec<usize> {
+pub(crate) fn smallest(values: impl IntoIterator<Item = f32>, count: usize) -> Vec<usize> {
     let mut ranked: Vec<(usize, f32)> = values.into_iter().enumerate().collect();
     let order = |a: &(usize, f32), b: &(usize, f32)| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0));
     if count < ranked.len() {

@@ -3,10 +3,9 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView1, ArrayView2};
 use serde::{Deserialize, Serialize};
 
-use super::error::check;
-use super::head::{check_fitted, saved_matrix};
-use super::{Head, Support, distance};
-use crate::{Error, Part, Result, augment};
+use super::{Head, Support, check_fitted, saved_matrix};
+use crate::model::check;
+use crate::{Error, Part, Result, augment, distance, stats};
 
 /// A vote among the `k` most similar support images. The best-ranked tied neighbour decides a tie.
 ///
@@ -27,7 +26,7 @@ struct Config {
 }
 
 impl Knn {
-    pub(super) const KIND: &str = "knn";
+    pub(crate) const KIND: &str = "knn";
 
     /// A vote among the `k` nearest by Euclidean distance.
     pub fn new(k: usize) -> Self {
@@ -48,7 +47,7 @@ impl Knn {
         }
     }
 
-    pub(super) fn from_part(part: &Part) -> augment::Result<Self> {
+    pub(crate) fn from_part(part: &Part) -> augment::Result<Self> {
         let (config, rows): (Config, _) = (part.config()?, saved_matrix(part, "rows")?);
         let weights = part.tensor("weights")?.data.clone();
         let labels_fit = config.labels.len() == rows.nrows() && config.labels.iter().all(|&label| label < rows.nrows());
@@ -74,7 +73,7 @@ impl Head for Knn {
     fn scores(&self, features: ArrayView2<f32>) -> Result<Array2<f32>> {
         check_fitted(&self.rows, features)?;
         let labels = &self.config.labels;
-        let counts = super::support::count(labels, labels.iter().max().map_or(0, |last| last + 1));
+        let counts = stats::counts(labels, labels.iter().max().map_or(0, |last| last + 1));
         let k = counts.iter().map(|&count| (2 * count).saturating_sub(1)).fold(self.config.k, usize::min);
         let mut scores = Array2::zeros((features.nrows(), counts.len()));
         for (similarities, mut scores) in self.similarities(features).outer_iter().zip(scores.outer_iter_mut()) {

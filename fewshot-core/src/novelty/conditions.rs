@@ -8,21 +8,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ndarray::{Array1, Axis, concatenate};
 
-use super::{Support, support};
-use crate::Result;
+use crate::{Result, Support, head};
 
 /// The number of the training images' own conditions. Later ones count up from it.
-pub(super) const TRAINING: usize = 0;
+pub(crate) const TRAINING: usize = 0;
 
 /// The support set's images, by their conditions and then by their class.
-pub(super) struct Conditions {
+pub(crate) struct Conditions {
     images: BTreeMap<usize, BTreeMap<usize, Vec<usize>>>,
-    pub(super) is_fixed_scene: bool,
+    pub(crate) is_fixed_scene: bool,
 }
 
 impl Conditions {
     /// Takes the conditions and the label of each image.
-    pub(super) fn new(images: impl Iterator<Item = (usize, usize)>, is_fixed_scene: impl Fn() -> bool) -> Self {
+    pub(crate) fn new(images: impl Iterator<Item = (usize, usize)>, is_fixed_scene: impl Fn() -> bool) -> Self {
         let mut all = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         for (image, (conditions, label)) in images.enumerate() {
             all.entry(conditions).or_default().entry(label).or_default().push(image);
@@ -32,16 +31,16 @@ impl Conditions {
     }
 
     /// Each set of conditions, with its images by class.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &BTreeMap<usize, Vec<usize>>)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &BTreeMap<usize, Vec<usize>>)> {
         self.images.iter().map(|(&conditions, classes)| (conditions, classes))
     }
 
-    pub(super) fn trained_classes(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn trained_classes(&self) -> impl Iterator<Item = usize> {
         self.images.get(&TRAINING).into_iter().flat_map(BTreeMap::keys).copied()
     }
 
     /// The training images of a class that has some.
-    pub(super) fn trained(&self, class: usize) -> &[usize] {
+    pub(crate) fn trained(&self, class: usize) -> &[usize] {
         &self.images[&TRAINING][&class]
     }
 
@@ -49,12 +48,12 @@ impl Conditions {
         self.images.get(&conditions)?.get(&class)
     }
 
-    pub(super) fn latest(&self) -> usize {
+    pub(crate) fn latest(&self) -> usize {
         self.images.keys().last().copied().unwrap_or(TRAINING)
     }
 
     /// The training classes that these conditions have not shown.
-    pub(super) fn unseen(&self, conditions: usize) -> Vec<usize> {
+    pub(crate) fn unseen(&self, conditions: usize) -> Vec<usize> {
         self.trained_classes().filter(|&class| self.images(conditions, class).is_none()).collect()
     }
 
@@ -64,13 +63,13 @@ impl Conditions {
     }
 
     /// The only training class that later conditions show, whose frames there must not teach the head.
-    pub(super) fn lone_class(&self, conditions: usize) -> Option<usize> {
+    pub(crate) fn lone_class(&self, conditions: usize) -> Option<usize> {
         let [class] = self.seen(conditions)[..] else { return None };
         (conditions != TRAINING && !self.unseen(conditions).is_empty()).then_some(class)
     }
 
     /// The images that the head learns from, in ascending order.
-    pub(super) fn teaching(&self) -> Vec<usize> {
+    pub(crate) fn teaching(&self) -> Vec<usize> {
         let mut images = BTreeSet::<usize>::new();
         for (&conditions, classes) in &self.images {
             let teaching = classes.iter().filter(|(class, _)| self.lone_class(conditions) != Some(**class));
@@ -80,7 +79,7 @@ impl Conditions {
     }
 
     /// How far the features have moved from the training conditions, by the classes that both show.
-    pub(super) fn drift(&self, conditions: usize, support: &Support) -> Option<Array1<f32>> {
+    pub(crate) fn drift(&self, conditions: usize, support: &Support) -> Option<Array1<f32>> {
         let mean =
             |conditions, class| support.features().select(Axis(0), self.images(conditions, class)?).mean_axis(Axis(0));
         let seen = self.seen(conditions);
@@ -89,13 +88,13 @@ impl Conditions {
     }
 
     /// The teaching images, with drifted copies of each class that teaching conditions lack.
-    pub(super) fn lessons(&self, support: &Support) -> Result<Support> {
+    pub(crate) fn lessons(&self, support: &Support) -> Result<Support> {
         let mut images = self.teaching();
-        let mut features = support::select(support.all(), &images);
+        let mut features = head::select(support.all(), &images);
         for &conditions in self.images.keys().filter(|&&conditions| self.lone_class(conditions).is_none()) {
             let copied = Vec::from_iter(self.unseen(conditions).iter().flat_map(|&class| self.trained(class)).copied());
             if let Some(drift) = self.drift(conditions, support).filter(|_| !copied.is_empty()) {
-                let copies = support::select(support.all(), &copied) + drift;
+                let copies = head::select(support.all(), &copied) + drift;
                 features = concatenate![Axis(1), features, copies];
                 images.extend(copied);
             }

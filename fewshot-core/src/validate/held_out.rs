@@ -3,10 +3,10 @@
 use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::judge::Judge;
-use super::{Gallery, Head, Support, distance, spread_over_classes, support};
-use crate::novelty::{Evidence, HeldOutFrame};
-use crate::{Progress, Result};
+use super::{Gallery, for_each_fold};
+use crate::novelty::{Evidence, HeldOutFrame, Judge};
+use crate::stats::{evenly, spread_over_classes};
+use crate::{Head, Progress, Result, Support, distance, head};
 
 /// The most images scored in each fold, so that a head that keeps every image does not take quadratic time.
 const MOST_SCORED: usize = 2000;
@@ -15,70 +15,68 @@ const MOST_STAND_INS: usize = 100;
 
 /// A held-out image.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Trial {
-    pub(super) id: String,
-    pub(super) label: usize,
-    pub(super) group: usize,
+pub(crate) struct Trial {
+    pub(crate) id: String,
+    pub(crate) label: usize,
+    pub(crate) group: usize,
 }
 
 /// A validation set's features, kept so that the model can be calibrated again when its classes change.
 #[derive(Clone, Debug)]
-pub(super) struct Validation {
-    pub(super) trials: Vec<Trial>,
+pub(crate) struct Validation {
+    pub(crate) trials: Vec<Trial>,
     /// Views × images × dimensions.
-    pub(super) features: Array3<f32>,
+    pub(crate) features: Array3<f32>,
 }
 
 impl Validation {
     /// The same images under another list of classes; none if that has none of theirs.
-    pub(super) fn relabel(&self, old: &[String], new: &[String]) -> Option<Self> {
+    pub(crate) fn relabel(&self, old: &[String], new: &[String]) -> Option<Self> {
         let relabel = |(row, trial): (usize, &Trial)| {
             Some((row, Trial { label: new.iter().position(|class| *class == old[trial.label])?, ..trial.clone() }))
         };
         let (rows, trials): (Vec<_>, Vec<_>) = self.trials.iter().enumerate().filter_map(relabel).unzip();
-        (!rows.is_empty()).then(|| Self { trials, features: support::select(self.features.view(), &rows) })
+        (!rows.is_empty()).then(|| Self { trials, features: head::select(self.features.view(), &rows) })
     }
 }
 
-pub(super) struct HeldOut {
-    pub(super) trials: Vec<Trial>,
+pub(crate) struct HeldOut {
+    pub(crate) trials: Vec<Trial>,
     /// A row for each trial.
-    pub(super) scores: Array2<f32>,
+    pub(crate) scores: Array2<f32>,
     /// Every view of every trial, so that novelty allows for whatever the views vary.
     frames: Vec<HeldOutFrame>,
 }
 
 impl HeldOut {
-    pub(super) fn none(support: &Support) -> Self {
+    pub(crate) fn none(support: &Support) -> Self {
         Self { trials: Vec::new(), scores: Array2::zeros((0, support.classes().len())), frames: Vec::new() }
     }
 
-    pub(super) fn validated(judge: &Judge, support: &Support, validation: &Validation) -> Result<Self> {
+    pub(crate) fn validated(judge: &Judge, support: &Support, validation: &Validation) -> Result<Self> {
         let mut all = Self::none(support);
         all.score(judge, support, validation.trials.clone(), validation.features.view())?;
         Ok(all)
     }
 
-    pub(super) fn by_folds(head: &dyn Head, support: &Support, gallery: &Gallery, progress: &Progress) -> Result<Self> {
+    pub(crate) fn by_folds(head: &dyn Head, support: &Support, gallery: &Gallery, progress: &Progress) -> Result<Self> {
         let mut all = Self::none(support);
         let teaching = gallery.conditions(0..gallery.examples().len()).teaching();
-        let splits: Vec<_> = gallery.folds().calibration_splits().collect();
-        for (done, (kept, held_out)) in splits.iter().enumerate() {
-            progress.report("cross-validating", done, splits.len())?;
-            let held_out =
-                Vec::from_iter(held_out.iter().copied().filter(|image| teaching.binary_search(image).is_ok()));
-            let held_out = thin(&held_out, MOST_SCORED);
-            if held_out.is_empty() {
-                continue;
-            }
-            let trial = |&image: &usize| {
-                let example = &gallery.examples()[image];
-                Trial { id: example.id.clone(), label: example.label, group: gallery.folds().group[image] }
-            };
-            let (trials, features) = (held_out.iter().map(trial).collect(), support::select(support.all(), &held_out));
-            let (conditions, kept) = (gallery.conditions(kept.iter().copied()), support.select(kept)?);
-            all.score(&Judge::fit(head, &kept, &conditions)?, &kept, trials, features.view())?;
+        let mut splits = gallery.folds().calibration_splits();
+        for (_, held_out) in &mut splits {
+            *held_out = evenly(held_out.drain(..).filter(|image| teaching.binary_search(image).is_ok()), MOST_SCORED);
         }
+        let trial = |&image: &usize| {
+            let example = &gallery.examples()[image];
+            Trial { id: example.id.clone(), label: example.label, group: gallery.folds().group[image] }
+        };
+        let mut done = 0;
+        for_each_fold(support, &splits, |(kept, held_out), training, features| {
+            progress.report("cross-validating", done, splits.len())?;
+            done += 1;
+            let judge = Judge::fit(head, &training, &gallery.conditions(kept.iter().copied()))?;
+            all.score(&judge, &training, held_out.iter().map(trial).collect(), features.view())
+        })?;
         progress.report("cross-validating", splits.len(), splits.len())?;
         Ok(all)
     }
@@ -99,28 +97,22 @@ impl HeldOut {
 
     /// What novelty is fitted on. With nothing held out, all that is known is how far apart the classes are: the
     /// distances from some classes' first images to the nearest image of another then stand in for every class.
-    pub(super) fn into_frames(self, support: &Support) -> Vec<HeldOutFrame> {
+    pub(crate) fn into_frames(self, support: &Support) -> Vec<HeldOutFrame> {
         if !self.frames.is_empty() {
             return self.frames;
         }
         let (labels, classes) = (support.labels(), Vec::from_iter(0..support.classes().len()));
-        let images = spread_over_classes(labels.iter().copied(), MOST_STAND_INS);
+        let images = spread_over_classes(labels.iter().copied(), classes.len(), MOST_STAND_INS);
         let apart = |class| {
             let first = labels.iter().position(|&label| label == class).expect("no class is empty");
             let others: Vec<usize> = images.iter().copied().filter(|&image| labels[image] != class).collect();
             distance::nearest(support.features().slice(s![first..=first, ..]), support.rows(), &others)
         };
-        let distances: Vec<f32> = thin(&classes, MOST_STAND_INS).into_iter().flat_map(apart).collect();
+        let distances: Vec<f32> = evenly(classes.clone(), MOST_STAND_INS).into_iter().flat_map(apart).collect();
         let stand_in = |class, apart| {
             let evidence = Evidence { class, score: None, is_doubtful: false, to_class: apart, to_any: apart };
             HeldOutFrame { label: class, group: class, is_copy: false, evidence }
         };
         classes.iter().flat_map(|&class| distances.iter().map(move |&apart| stand_in(class, apart))).collect()
     }
-}
-
-/// At most `most` of the items, evenly spaced.
-pub(super) fn thin(items: &[usize], most: usize) -> Vec<usize> {
-    let kept = items.len().min(most);
-    (0..kept).map(|position| items[position * items.len() / kept]).collect()
 }

@@ -2,26 +2,26 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::distance::{self, dot};
 use crate::augment::Resize;
+use crate::distance::{self, dot};
 use crate::{Image, Transform};
 
 const SIDE: usize = 32;
 const MAX_SHIFT: usize = 3;
 const CORE: usize = SIDE - 2 * MAX_SHIFT;
 /// How many of the closest unshifted pictures are tried at every shift.
-pub(super) const CANDIDATES: usize = 16;
+pub(crate) const CANDIDATES: usize = 16;
 
 /// Band-passed grey pictures, one a row.
 #[derive(Clone, Debug)]
-pub(super) struct Signatures {
+pub(crate) struct Signatures {
     whole: Array2<f32>,
     /// The middle of each, centred and of unit length.
     cores: Array2<f32>,
 }
 
 impl Signatures {
-    pub(super) fn new<'a>(thumbnails: impl ExactSizeIterator<Item = &'a Image>) -> Self {
+    pub(crate) fn new<'a>(thumbnails: impl ExactSizeIterator<Item = &'a Image>) -> Self {
         let mut whole = Array2::zeros((thumbnails.len(), SIDE * SIDE));
         let mut cores = Array2::zeros((thumbnails.len(), CORE * CORE));
         for (index, thumbnail) in thumbnails.enumerate() {
@@ -37,7 +37,7 @@ impl Signatures {
     }
 
     /// For the picture at `index`, the likeliest copies among `others`, each with its correlation at the best shift.
-    pub(super) fn matches(&self, index: usize, others: &Self) -> Vec<(usize, f32)> {
+    pub(crate) fn matches(&self, index: usize, others: &Self) -> Vec<(usize, f32)> {
         let unshifted =
             others.cores.outer_iter().map(|core| -dot(row(&self.cores, index), core.to_slice().expect("a row")));
         let mut matches: Vec<_> = distance::smallest(unshifted, CANDIDATES).into_iter().map(|i| (i, -1.0f32)).collect();
@@ -52,7 +52,7 @@ impl Signatures {
 }
 
 /// The mean correlation between two of these pictures: near 0 for unrelated ones, and near 1 for a fixed scene.
-pub(super) fn usual_likeness(thumbnails: Vec<&Image>) -> f32 {
+pub(crate) fn usual_likeness(thumbnails: Vec<&Image>) -> f32 {
     let cores = Signatures::new(thumbnails.into_iter()).cores;
     let (sum, count) = (cores.sum_axis(Axis(0)), cores.nrows() as f32);
     ((sum.dot(&sum) - cores.pow2().sum()) / (count * (count - 1.0)).max(1.0)).clamp(0.0, 1.0)
@@ -60,7 +60,7 @@ pub(super) fn usual_likeness(thumbnails: Vec<&Image>) -> f32 {
 
 /// The correlation above which two pictures differ by under a share of what usually varies between them. Any two
 /// frames of a fixed camera correlate highly, so a fixed bound would take them all for copies.
-pub(super) fn copy_correlation(share: f32, usual_likeness: f32) -> f32 {
+pub(crate) fn copy_correlation(share: f32, usual_likeness: f32) -> f32 {
     1.0 - share * (1.0 - usual_likeness)
 }
 

@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-use super::conditions::{Conditions, TRAINING};
-use super::head::scores_checked;
-use super::held_out::thin;
 use super::untaught::{Finding, Untaught};
-use super::{Head, Support, distance};
-use crate::Result;
-use crate::novelty::Evidence;
+use super::{Conditions, Evidence, TRAINING};
+use crate::head::scores_checked;
+use crate::stats::{argmax, evenly};
+use crate::{Head, Result, Support, distance};
 
 /// The rows that distances are measured to in each condition: few enough that a frame's cost does not grow with the set.
 const REPRESENTATIVES: usize = 1024;
@@ -27,23 +25,23 @@ struct Reference {
 }
 
 /// What a [`Judge`] makes of some frames.
-pub(super) struct Verdicts {
-    pub(super) scores: Array2<f32>,
-    pub(super) evidence: Vec<Evidence>,
+pub(crate) struct Verdicts {
+    pub(crate) scores: Array2<f32>,
+    pub(crate) evidence: Vec<Evidence>,
     /// The conditions that each frame is nearest to.
-    pub(super) conditions: Vec<usize>,
+    pub(crate) conditions: Vec<usize>,
 }
 
 /// A fitted head, with what it takes to use it under each set of conditions.
 #[derive(Clone)]
-pub(super) struct Judge {
-    pub(super) head: Arc<dyn Head>,
+pub(crate) struct Judge {
+    pub(crate) head: Arc<dyn Head>,
     references: Vec<Reference>,
     untaught: BTreeMap<usize, Untaught>,
 }
 
 impl Judge {
-    pub(super) fn fit(head: &dyn Head, support: &Support, conditions: &Conditions) -> Result<Self> {
+    pub(crate) fn fit(head: &dyn Head, support: &Support, conditions: &Conditions) -> Result<Self> {
         let head = if conditions.latest() == TRAINING {
             head.refit(support)
         } else {
@@ -53,11 +51,11 @@ impl Judge {
     }
 
     /// Takes a head that is fitted already.
-    pub(super) fn new(head: Arc<dyn Head>, support: &Support, all: &Conditions) -> Result<Self> {
+    pub(crate) fn new(head: Arc<dyn Head>, support: &Support, all: &Conditions) -> Result<Self> {
         let per_class = (REPRESENTATIVES / support.classes().len()).max(20);
         let rows = |images: &[usize]| {
             let of_view = |view| images.iter().map(move |image| view * support.labels().len() + image);
-            thin(&Vec::from_iter((0..support.views()).flat_map(of_view)), per_class)
+            evenly((0..support.views()).flat_map(of_view), per_class)
         };
         let (mut references, mut untaught) = (Vec::new(), BTreeMap::new());
         for (conditions, classes) in all.iter() {
@@ -78,11 +76,11 @@ impl Judge {
     }
 
     /// Whether the classes cannot be told apart under these conditions.
-    pub(super) fn has_collapsed(&self, conditions: usize) -> bool {
+    pub(crate) fn has_collapsed(&self, conditions: usize) -> bool {
         self.untaught.get(&conditions).is_some_and(|reading| reading.finding == Finding::Collapse)
     }
 
-    pub(super) fn verdicts(&self, support: &Support, features: ArrayView2<f32>) -> Result<Verdicts> {
+    pub(crate) fn verdicts(&self, support: &Support, features: ArrayView2<f32>) -> Result<Verdicts> {
         let measure = |Reference { rows, drift, .. }: &Reference| match drift {
             Some(drift) => distance::nearest((&features - drift).view(), support.rows(), rows),
             None => distance::nearest(features, support.rows(), rows),
@@ -99,7 +97,7 @@ impl Judge {
             let (nearest, to_any) = nearest_of(None);
             let untaught =
                 self.untaught.get(&nearest.conditions).inspect(|reading| scores[reading.class] += reading.lift);
-            let class = distance::smallest(scores.iter().map(|score| -score), 1)[0];
+            let class = argmax(&scores);
             evidence.push(Evidence {
                 class,
                 // Nothing says how strong a score should be under conditions that the head has not learnt.

@@ -2,10 +2,9 @@
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
-use super::conditions::Conditions;
-use super::head::scores_checked;
-use super::{Head, Support};
-use crate::Result;
+use super::Conditions;
+use crate::head::scores_checked;
+use crate::{Head, Result, Support};
 
 /// Frames further from their class than this many steps to the next class have drifted. Nearer, they may as well be
 /// another variety of the class.
@@ -20,7 +19,7 @@ const LEAST_LEAD: f32 = 0.06;
 
 /// What the added frames turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Finding {
+pub(crate) enum Finding {
     /// A drift that the head withstands, so that the other classes can be looked for under it too.
     Drift,
     /// Frames that lie among the known classes, and that the head takes for another.
@@ -30,18 +29,18 @@ pub(super) enum Finding {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Untaught {
-    pub(super) finding: Finding,
-    pub(super) class: usize,
+pub(crate) struct Untaught {
+    pub(crate) finding: Finding,
+    pub(crate) class: usize,
     /// What is added to that class's score.
-    pub(super) lift: f32,
+    pub(crate) lift: f32,
     least_lead: f32,
     repeat: f32,
 }
 
 impl Untaught {
     /// `images` are the class's under those conditions.
-    pub(super) fn new(
+    pub(crate) fn new(
         head: &dyn Head,
         support: &Support,
         all: &Conditions,
@@ -80,7 +79,7 @@ impl Untaught {
     }
 
     /// Whether an answer cannot be trusted, given the lifted scores and the distance to the nearest image.
-    pub(super) fn doubts(&self, scores: ArrayView1<f32>, answer: usize, distance: f32) -> bool {
+    pub(crate) fn doubts(&self, scores: ArrayView1<f32>, answer: usize, distance: f32) -> bool {
         lead(scores, answer) < self.least_lead || (self.finding == Finding::Collapse && distance > self.repeat)
     }
 }

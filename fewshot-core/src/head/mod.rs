@@ -1,10 +1,22 @@
+//! Decision rules, which turn features into a score for each class.
+
+mod knn;
+mod prototypes;
+mod ridge;
+mod support;
+
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::error::check;
-use super::{ModelError, Support};
-use crate::{Part, Result, augment};
+pub use knn::Knn;
+pub use prototypes::Prototypes;
+pub use ridge::Ridge;
+pub use support::Support;
+pub(crate) use support::{check_classes, select};
+
+use crate::model::check;
+use crate::{ModelError, Part, Registry, Result, augment};
 
 /// A decision rule over features.
 pub trait Head: Send + Sync {
@@ -18,7 +30,7 @@ pub trait Head: Send + Sync {
 
     /// The saved form, which a loader in the [`Registry`](crate::Registry) restores as a `dyn Head`.
     fn to_part(&self) -> Result<Part> {
-        Err(augment::Error::NotSaveable(std::any::type_name::<Self>()).into())
+        Err(augment::PartError::NotSaveable(std::any::type_name::<Self>()).into())
     }
 }
 
@@ -36,14 +48,21 @@ impl Head for Arc<dyn Head> {
     }
 }
 
-pub(super) fn scores_checked(head: &dyn Head, features: ArrayView2<f32>, classes: usize) -> Result<Array2<f32>> {
+pub(crate) fn register(registry: &mut Registry) {
+    registry
+        .register::<dyn Head>(Prototypes::KIND, |part, _| Ok(Arc::new(Prototypes::from_part(part)?)))
+        .register::<dyn Head>(Knn::KIND, |part, _| Ok(Arc::new(Knn::from_part(part)?)))
+        .register::<dyn Head>(Ridge::KIND, |part, _| Ok(Arc::new(Ridge::from_part(part)?)));
+}
+
+pub(crate) fn scores_checked(head: &dyn Head, features: ArrayView2<f32>, classes: usize) -> Result<Array2<f32>> {
     let scores = head.scores(features)?;
     check("the head's scores", scores.view(), &[features.nrows(), classes])?;
     Ok(scores)
 }
 
 /// Checks features against the rows that a head was fitted on.
-pub(super) fn check_fitted(rows: &Array2<f32>, features: ArrayView2<f32>) -> Result<(), ModelError> {
+fn check_fitted(rows: &Array2<f32>, features: ArrayView2<f32>) -> Result<(), ModelError> {
     if rows.is_empty() {
         return Err(ModelError::NotFitted);
     }
@@ -51,7 +70,7 @@ pub(super) fn check_fitted(rows: &Array2<f32>, features: ArrayView2<f32>) -> Res
 }
 
 /// A part's tensor that must be a matrix, for a loader.
-pub fn saved_matrix(part: &Part, name: &str) -> augment::Result<Array2<f32>> {
+fn saved_matrix(part: &Part, name: &str) -> augment::Result<Array2<f32>> {
     let values = part.tensor(name)?;
     let [rows, columns] = values.shape[..] else {
         return Err(part.damaged(format!("`{name}` is not a matrix")));

@@ -3,17 +3,17 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::conditions::{Conditions, TRAINING};
+use super::Split;
 use super::copies::{Signatures, usual_likeness};
-use super::held_out::thin;
-use super::support::check_classes;
-use super::{BATCH, Folds};
+use super::folds::Folds;
 use crate::augment::Intake;
-use crate::data::thumbnail;
-use crate::novelty::{Look, Scene};
-use crate::{Dataset, Image, Progress, Result, Transform, labels, read_reduced};
+use crate::data::{for_each_batch, thumbnail};
+use crate::head::check_classes;
+use crate::novelty::{Appearance, Conditions, Scene, TRAINING};
+use crate::stats::evenly;
+use crate::{Dataset, Image, Progress, Result, Subset, Transform, labels};
 
-pub(super) const THUMBNAIL_SIDE: usize = 64;
+pub(crate) const THUMBNAIL_SIDE: usize = 64;
 /// The most thumbnails that a scene is summed up from.
 const MOST_IN_SCENE: usize = 256;
 /// Images that are usually more alike than this share most of their picture.
@@ -29,16 +29,16 @@ pub struct Example {
     pub label: usize,
     /// The clip or block of time that the data set put it in.
     pub group: Option<usize>,
-    /// 0 for the conditions of training, and one more for each drift that [`add`](super::Model::add) has met.
+    /// 0 for the conditions of training, and one more for each drift that [`add`](crate::Model::add) has met.
     pub conditions: usize,
     /// Whether its class is a guess that nobody has checked, as after adapting without labels.
     pub is_guess: bool,
     /// The prepared image, in 8 bits and at most 64 pixels a side.
     pub thumbnail: Image,
-    pub(super) look: Look,
+    pub(crate) appearance: Appearance,
 }
 
-/// A training set in miniature, from which a learner gets the [`Folds`] that its model will be calibrated on.
+/// A training set in miniature, from which a learner gets the folds that its model will be calibrated on.
 #[derive(Clone, Debug)]
 pub struct Gallery {
     classes: Vec<String>,
@@ -50,7 +50,8 @@ pub struct Gallery {
 }
 
 impl Gallery {
-    /// Reads every image of a labelled set through a fitted intake.
+    /// Reads every image of a labelled set through a fitted intake. Fails if there are under two classes, a class is
+    /// empty, or an image cannot be used.
     pub fn read(data: &dyn Dataset, intake: &Intake, progress: &Progress) -> Result<Self> {
         let labels = labels(data)?;
         check_classes(data.classes(), &labels)?;
@@ -59,7 +60,7 @@ impl Gallery {
         Ok(Self::new(data.classes().to_vec(), examples))
     }
 
-    pub(super) fn new(classes: Vec<String>, mut examples: Vec<Example>) -> Self {
+    pub(crate) fn new(classes: Vec<String>, mut examples: Vec<Example>) -> Self {
         let mut taken = HashSet::new();
         for (position, example) in examples.iter_mut().enumerate() {
             while !taken.insert(example.id.clone()) {
@@ -85,8 +86,12 @@ impl Gallery {
         self.examples.iter().map(|example| example.label).collect()
     }
 
-    /// How the images are held out.
-    pub fn folds(&self) -> &Folds {
+    /// The images to fit on and those to hold out, for each of up to five folds.
+    pub fn splits(&self) -> Vec<Split> {
+        self.folds().splits()
+    }
+
+    pub(crate) fn folds(&self) -> &Folds {
         self.folds.get_or_init(|| Folds::new(&self.examples, self.likeness(), self.is_fixed_scene()))
     }
 
@@ -95,19 +100,19 @@ impl Gallery {
         self.likeness() > FIXED_SCENE_LIKENESS
     }
 
-    pub(super) fn likeness(&self) -> f32 {
+    pub(crate) fn likeness(&self) -> f32 {
         *self.likeness.get_or_init(|| usual_likeness(self.thumbnails(&Vec::from_iter(0..self.examples.len()))))
     }
 
     /// The conditions of these images, which are numbered afresh in the order given.
-    pub(super) fn conditions(&self, images: impl Iterator<Item = usize>) -> Conditions {
+    pub(crate) fn conditions(&self, images: impl Iterator<Item = usize>) -> Conditions {
         Conditions::new(images.map(|image| (self.examples[image].conditions, self.examples[image].label)), || {
             self.is_fixed_scene()
         })
     }
 
     /// One for each set of conditions.
-    pub(super) fn scenes(&self) -> &[Scene] {
+    pub(crate) fn scenes(&self) -> &[Scene] {
         self.scenes.get_or_init(|| {
             let mut members = BTreeMap::<_, Vec<_>>::new();
             for (image, example) in self.examples.iter().enumerate() {
@@ -118,16 +123,16 @@ impl Gallery {
     }
 
     fn thumbnails(&self, images: &[usize]) -> Vec<&Image> {
-        thin(images, MOST_IN_SCENE).into_iter().map(|image| &self.examples[image].thumbnail).collect()
+        evenly(images.iter().copied(), MOST_IN_SCENE).into_iter().map(|image| &self.examples[image].thumbnail).collect()
     }
 
-    pub(super) fn signatures(&self) -> &Signatures {
+    pub(crate) fn signatures(&self) -> &Signatures {
         self.signatures.get_or_init(|| Signatures::new(self.examples.iter().map(|example| &example.thumbnail)))
     }
 }
 
 /// The examples for pairs of an index in `data` and a label.
-pub(super) fn read_examples(
+pub(crate) fn read_examples(
     data: &dyn Dataset,
     labelled: &[(usize, usize)],
     intake: &Intake,
@@ -135,24 +140,22 @@ pub(super) fn read_examples(
     progress: &Progress,
 ) -> Result<Vec<Example>> {
     let mut examples = Vec::with_capacity(labelled.len());
-    for batch in labelled.chunks(BATCH) {
-        let images = read_reduced(data, &Vec::from_iter(batch.iter().map(|&(index, _)| index)), intake.least_side())?;
-        let example = |(image, &(index, label)): (&Image, &(usize, usize))| {
-            let prepared =
-                prepare(image).map_err(|cause| super::ModelError::Image { id: data.id(index), cause: cause.into() })?;
-            let (thumbnail, look) = (thumbnail(&prepared, THUMBNAIL_SIDE)?, Look::new(image, intake, &prepared));
+    let data = Subset::new(data, labelled.iter().map(|&(index, _)| index))?;
+    for_each_batch(&data, intake.least_side(), "reading", progress, |indices, images| {
+        let example = |(image, &index): (&Image, &usize)| {
+            let prepared = prepare(image)?;
             Ok(Example {
                 id: data.short_id(index),
-                label,
+                label: labelled[index].1,
                 group: data.group(index),
                 conditions: TRAINING,
                 is_guess: false,
-                thumbnail,
-                look,
+                thumbnail: thumbnail(&prepared, THUMBNAIL_SIDE)?,
+                appearance: Appearance::new(image, intake, &prepared),
             })
         };
-        examples.extend(images.par_iter().zip(batch).map(example).collect::<Result<Vec<_>>>()?);
-        progress.report("reading", examples.len(), labelled.len())?;
-    }
+        examples.extend(images.par_iter().zip(indices).map(example).collect::<Result<Vec<_>>>()?);
+        Ok(())
+    })?;
     Ok(examples)
 }

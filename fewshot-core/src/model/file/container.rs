@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::{Deserialize, Serialize};
 
-use super::ModelError;
+use crate::atomic::write_atomically;
 use crate::augment::Values;
-use crate::{Error, Part, Result, write_atomically};
+use crate::{Error, ModelError, Part, Result};
 
 const VERSION: u64 = 2;
 const HEADER_LIMIT: u64 = 16 << 20;

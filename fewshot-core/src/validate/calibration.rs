@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use ndarray::{ArrayView1, ArrayView2};
 use serde::{Deserialize, Serialize};
 
-use super::Gallery;
-use super::held_out::{HeldOut, Trial};
-use super::judge::Judge;
-use super::support::count;
+use super::{Gallery, HeldOut, Trial};
+use crate::novelty::Judge;
+use crate::stats::{argmax, counts, softmax};
 
 /// An image is a suspect when another class is this many times as probable as its own.
 const SUSPECT_ODDS: f32 = 10.0;
@@ -34,7 +33,7 @@ pub struct CrossValidation {
     /// The classes that the estimate leaves out, since the validation set lacks them or none could be held out.
     #[serde(default)]
     pub untested_classes: Vec<String>,
-    /// The classes that have not been seen under the conditions that were [added](super::Model::add) last.
+    /// The classes that have not been seen under the conditions that were [added](crate::Model::add) last.
     #[serde(default)]
     pub unseen_classes: Vec<String>,
     /// Whether those conditions are so unlike the old ones that their frames stay unknown, but for the added ones.
@@ -95,14 +94,14 @@ pub struct Suspect {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Calibration {
+pub(crate) struct Calibration {
     /// What scores are multiplied by before the softmax: one over the temperature.
     scale: f64,
-    pub(super) cross_validation: CrossValidation,
+    pub(crate) cross_validation: CrossValidation,
 }
 
 impl Calibration {
-    pub(super) fn new(held_out: &HeldOut, gallery: &Gallery, judge: &Judge) -> Self {
+    pub(crate) fn new(held_out: &HeldOut, gallery: &Gallery, judge: &Judge) -> Self {
         let (classes, folds) = (gallery.classes(), gallery.folds());
         let labels: Vec<usize> = held_out.trials.iter().map(|trial| trial.label).collect();
         let scale = calibrate(held_out.scores.view(), &labels).0;
@@ -112,7 +111,7 @@ impl Calibration {
         for (scores, &Trial { ref id, label, group }) in held_out.scores.outer_iter().zip(&held_out.trials) {
             groups[label].insert(group);
             let probabilities = softmax(scores, scale);
-            let best = super::distance::smallest(scores.iter().map(|score| -score), 1)[0];
+            let best = argmax(scores);
             let confidence = probabilities[best] as f32;
             if best == label {
                 hits.push(label);
@@ -123,7 +122,7 @@ impl Calibration {
         }
         suspects.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
 
-        let (hits, counts) = (count(&hits, classes.len()), count(&labels, classes.len()));
+        let (hits, counts) = (counts(&hits, classes.len()), counts(&labels, classes.len()));
         let scored: Vec<usize> = (0..classes.len()).filter(|&class| counts[class] > 0).collect();
         let mean = |of: &dyn Fn(usize) -> f32| scored.iter().map(|&class| of(class)).sum::<f32>() / scored.len() as f32;
         let conditions = gallery.conditions(0..gallery.examples().len());
@@ -150,7 +149,7 @@ impl Calibration {
         Self { scale, cross_validation }
     }
 
-    pub(super) fn probabilities(&self, scores: ArrayView1<f32>) -> Vec<f32> {
+    pub(crate) fn probabilities(&self, scores: ArrayView1<f32>) -> Vec<f32> {
         softmax(scores, self.scale).into_iter().map(|probability| probability as f32).collect()
     }
 }
@@ -159,19 +158,16 @@ impl Calibration {
 ///
 /// Each class counts equally. One image's worth of doubt is spread over the classes, so the factor stays finite
 /// when no image is wrong. With no scores, or none that differ, the factor is 1.
-///
-/// # Panics
-///
-/// If a label is not a column of `scores`.
 pub fn calibrate(scores: ArrayView2<f32>, labels: &[usize]) -> (f64, f64) {
-    let counts = count(labels, scores.ncols());
+    let counts = counts(labels, scores.ncols());
     let present = counts.iter().filter(|&&count| count > 0).count();
     let doubt = 1.0 / (labels.len() + 2) as f64;
     let total = |term: &dyn Fn(ArrayView1<f32>, f64) -> f64| {
-        let weighted = scores.outer_iter().zip(labels).map(|(row, &label)| {
-            let mean = row.iter().map(|&score| f64::from(score)).sum::<f64>() / row.len() as f64;
-            term(row, (1.0 - doubt) * f64::from(row[label]) + doubt * mean) / (counts[label] * present) as f64
-        });
+        let weighted =
+            scores.outer_iter().zip(labels).filter(|(row, label)| **label < row.len()).map(|(row, &label)| {
+                let mean = row.iter().map(|&score| f64::from(score)).sum::<f64>() / row.len() as f64;
+                term(row, (1.0 - doubt) * f64::from(row[label]) + doubt * mean) / (counts[label] * present) as f64
+            });
         weighted.sum::<f64>()
     };
     let spread = total(&|row, _| f64::from(highest(row)) - f64::from(row.fold(f32::MAX, |a, &b| a.min(b))));
@@ -195,13 +191,6 @@ pub fn calibrate(scores: ArrayView2<f32>, labels: &[usize]) -> (f64, f64) {
 
 fn highest(scores: ArrayView1<f32>) -> f32 {
     scores.fold(f32::MIN, |a, &b| a.max(b))
-}
-
-fn softmax(scores: ArrayView1<f32>, scale: f64) -> Vec<f64> {
-    let top = f64::from(highest(scores));
-    let weights: Vec<f64> = scores.iter().map(|&score| (scale * (f64::from(score) - top)).exp()).collect();
-    let sum: f64 = weights.iter().sum();
-    weights.into_iter().map(|weight| weight / sum).collect()
 }
 
 fn wilson(share: f32, trials: f32) -> (f32, f32) {

@@ -16,7 +16,8 @@ use crate::{Error, Result};
 /// The rows of a product that one task computes.
 const BAND: usize = 256;
 
-pub(crate) trait Real: NdFloat + faer::traits::RealField + From<f32> + Into<f64> {}
+/// `f32` or `f64`.
+pub trait Real: NdFloat + faer::traits::RealField + From<f32> + Into<f64> {}
 impl Real for f32 {}
 impl Real for f64 {}
 
@@ -57,7 +58,7 @@ fn in_bands<T: Real>(shape: (usize, usize), fill: impl Fn(usize, MatMut<T>) + Sy
 }
 
 /// `a · b`.
-pub(crate) fn product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
+pub fn product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
     let shape = (a.nrows(), b.ncols());
     let (a, b) = (Dense::new(a), Dense::new(b));
     in_bands(shape, |first, band| {
@@ -67,7 +68,7 @@ pub(crate) fn product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> 
 }
 
 /// The lower triangle of `a · aᵀ`, for half the work of the whole. The rest is zero.
-pub(crate) fn lower_gram<T: Real>(a: ArrayView2<T>) -> Array2<T> {
+pub fn lower_gram<T: Real>(a: ArrayView2<T>) -> Array2<T> {
     // faer reads one operand in place, and runs at half speed if it must stride along the rows.
     let a: CowArray<T, Ix2> = if a.is_standard_layout() { a.into() } else { by_rows(a, |_, value| value).into() };
     lower_product(a.view(), a.view())
@@ -90,7 +91,7 @@ fn lower_product<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
 }
 
 /// Each value through `convert`, which is also told its row, in standard layout. It works in tiles that stay in the cache.
-pub(crate) fn by_rows<S: Real, T: Real>(array: ArrayView2<S>, convert: impl Fn(usize, S) -> T + Sync) -> Array2<T> {
+pub fn by_rows<S: Real, T: Real>(array: ArrayView2<S>, convert: impl Fn(usize, S) -> T + Sync) -> Array2<T> {
     const TILE: usize = 8;
     let source = Dense::new(array);
     in_bands(array.dim(), |first, mut band| {
@@ -105,21 +106,21 @@ pub(crate) fn by_rows<S: Real, T: Real>(array: ArrayView2<S>, convert: impl Fn(u
 }
 
 /// These rows, in standard layout, which ndarray's own `select` is several times slower to give.
-pub(crate) fn select_rows<T: Real>(array: ArrayView2<T>, rows: &[usize]) -> Array2<T> {
+pub fn select_rows<T: Real>(array: ArrayView2<T>, rows: &[usize]) -> Array2<T> {
     let mut selected = Array2::zeros((rows.len(), array.ncols()));
     selected.rows_mut().into_iter().zip(rows).for_each(|(mut to, &from)| to.assign(&array.row(from)));
     selected
 }
 
 /// The mean row, summed in double precision.
-pub(crate) fn mean_row(rows: ArrayView2<f32>) -> Array1<f64> {
+pub fn mean_row(rows: ArrayView2<f32>) -> Array1<f64> {
     let mut sum = Array1::zeros(rows.ncols());
     rows.rows().into_iter().for_each(|row| sum.zip_mut_with(&row, |sum, &value| *sum += f64::from(value)));
     sum / rows.nrows().max(1) as f64
 }
 
 /// Scales each row that is not zero to length 1.
-pub(crate) fn normalise_rows<T: Real>(rows: &mut Array2<T>) {
+pub fn normalise_rows<T: Real>(rows: &mut Array2<T>) {
     for mut row in rows.rows_mut() {
         let length = row.dot(&row).sqrt();
         if length > T::zero() {
@@ -141,21 +142,21 @@ fn eigenvalues(lower: ArrayView2<f64>, vectors: Option<MatMut<f64>>) -> Result<V
 }
 
 /// The eigenvalues of a Gram matrix that stand clear of round-off, largest first, and a column for each one's vector.
-pub(crate) fn leading_eigenpairs(lower: ArrayView2<f64>) -> Result<(Array1<f64>, Array2<f64>)> {
+pub fn leading_eigenpairs(lower: ArrayView2<f64>) -> Result<(Array1<f64>, Array2<f64>)> {
     let mut vectors = Array2::zeros(lower.raw_dim());
     let values = eigenvalues(lower, Some(matrix_mut(&mut vectors)))?;
     let floor = values.last().map_or(0.0, |largest| largest.max(0.0) * 1e-12);
     let kept: Vec<usize> = (0..values.len()).rev().filter(|&index| values[index] > floor).collect();
-    Ok((crate::stats::select(&values, &kept).into(), vectors.select(Axis(1), &kept)))
+    Ok((kept.iter().map(|&index| values[index]).collect(), vectors.select(Axis(1), &kept)))
 }
 
 /// The sum of the singular values.
-pub(crate) fn nuclear_norm(a: ArrayView2<f64>) -> Result<f64> {
+pub fn nuclear_norm(a: ArrayView2<f64>) -> Result<f64> {
     trace_of_root(lower_gram(if a.nrows() <= a.ncols() { a } else { a.reversed_axes() }).view())
 }
 
 /// The nuclear norm of `a · bᵀ`, where `b` may have very many rows.
-pub(crate) fn nuclear_norm_of_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<f64> {
+pub fn nuclear_norm_of_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<f64> {
     if b.nrows() <= b.ncols() {
         return nuclear_norm(product(a, b.t()).view());
     }
@@ -173,7 +174,7 @@ fn trace_of_root(lower: ArrayView2<f64>) -> Result<f64> {
 }
 
 /// `a⁻¹ · b` for a positive definite `a`.
-pub(crate) fn solve(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
+pub fn solve(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
     let (mut factor, mut solution) = (Dense::new(a).matrix().to_owned(), b.as_standard_layout().into_owned());
     let mut memory = MemBuffer::new(llt::factor::cholesky_in_place_scratch::<f64>(a.nrows(), Par::Seq, <_>::default()));
     let stack = MemStack::new(&mut memory);
@@ -183,7 +184,7 @@ pub(crate) fn solve(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64
 }
 
 /// The fewest rows `r` for which `rᵀ · r` equals `rowsᵀ · rows`: a Cholesky factor, pivoted as that may be singular.
-pub(crate) fn fewest_rows(rows: ArrayView2<f64>) -> Result<Array2<f64>> {
+pub fn fewest_rows(rows: ArrayView2<f64>) -> Result<Array2<f64>> {
     use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
     let width = rows.ncols();
     let gram = lower_gram(rows.t());

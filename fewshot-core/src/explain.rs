@@ -3,12 +3,12 @@
 use ndarray::{Array2, ArrayView1, Axis, s};
 use rayon::prelude::*;
 
-use super::copies::{Signatures, copy_correlation};
-use super::gallery::THUMBNAIL_SIDE;
-use super::{Example, Model, distance};
 use crate::augment::Pixels;
 use crate::data::thumbnail;
-use crate::{Embedder, Image, Result};
+use crate::head::scores_checked;
+use crate::stats::{argmax, median};
+use crate::validate::{Signatures, THUMBNAIL_SIDE, copy_correlation};
+use crate::{Classifier, Embedder, Example, Image, Model, Result, distance};
 
 /// Lower than for holding out, because here a false match misleads the reader.
 const COPY_DIFFERENCE: f32 = 0.02;
@@ -40,16 +40,18 @@ pub struct TrainingCopy<'a> {
 }
 
 impl Model {
-    /// Up to `count` training images whose features are nearest the frame's, nearest first.
+    /// Up to `count` training images whose features are nearest the frame's, nearest first. Fails if a frame does not
+    /// suit the intake, or the embedder or head fails.
     pub fn nearest(&self, frame: &Image, count: usize) -> Result<Vec<Neighbour<'_>>> {
-        let squared = distance::squared(self.embed(std::slice::from_ref(frame))?.view(), self.support.rows());
-        let by_view = squared.into_shape_with_order((self.support.views(), self.examples().len())).expect("one row");
+        let squared = distance::squared(self.embed(std::slice::from_ref(frame))?.view(), self.support().rows());
+        let by_view = squared.into_shape_with_order((self.support().views(), self.examples().len())).expect("one row");
         let squared = by_view.fold_axis(Axis(0), f32::MAX, |a, &b| a.min(b));
         let neighbour = |index| Neighbour { index, example: &self.examples()[index], distance: squared[index].sqrt() };
         Ok(distance::smallest(squared.iter().copied(), count).into_iter().map(neighbour).collect())
     }
 
-    /// For each frame, the training image that it is a copy or near copy of. The embedder is not run.
+    /// For each frame, the training image that it is a copy or near copy of. The embedder is not run. Fails if a frame
+    /// does not suit the intake.
     pub fn training_copies(&self, frames: &[Image]) -> Result<Vec<Option<TrainingCopy<'_>>>> {
         let examples = self.examples();
         let (known, least) = (self.gallery.signatures(), copy_correlation(COPY_DIFFERENCE, self.gallery.likeness()));
@@ -67,23 +69,23 @@ impl Model {
 
     /// Where the evidence for the predicted class lies: 7 × 7 cells from 0 to 1 over the [prepared](Self::prepare) frame.
     ///
-    /// A cell is hot when hiding it shrinks that class's lead. This takes 37 passes of the embedder.
+    /// A cell is hot when hiding it shrinks that class's lead. This takes 37 passes of the embedder. Fails if a frame
+    /// does not suit the intake, or the embedder or head fails.
     pub fn heat_map(&self, frame: &Image) -> Result<Array2<f32>> {
         let prepared = self.prepare(frame)?;
-        let scores = self.scores(self.features(std::slice::from_ref(&prepared))?.view())?;
-        let class = distance::smallest(scores.iter().map(|score| -score), 1)[0];
+        let score = |images: &[Image]| scores_checked(self.head(), self.features(images)?.view(), self.classes().len());
+        let scores = score(std::slice::from_ref(&prepared))?;
+        let class = argmax(&scores);
         let lead = |scores: ArrayView1<f32>| scores[class] - scores.sum() / scores.len() as f32;
 
-        let mut samples = prepared.unit_samples();
-        let middle = samples.len() / 2;
-        let median = *samples.select_nth_unstable_by(middle, f32::total_cmp).1;
+        let median = median(prepared.unit_samples());
         let (mut heat, mut covers) = (Array2::<f32>::zeros((CELLS, CELLS)), Array2::<f32>::zeros((CELLS, CELLS)));
         for top in 0..CELLS - 1 {
             let hidden: Vec<Image> = (0..CELLS - 1)
                 .into_par_iter()
                 .map(|left| occlude(&prepared, median, top, left))
                 .collect::<Result<_>>()?;
-            for (left, after) in self.scores(self.features(&hidden)?.view())?.outer_iter().enumerate() {
+            for (left, after) in score(&hidden)?.outer_iter().enumerate() {
                 let cells = s![top..top + 2, left..left + 2];
                 heat.slice_mut(cells).mapv_inplace(|heat| heat + (lead(scores.row(0)) - lead(after)).max(0.0));
                 covers.slice_mut(cells).mapv_inplace(|covers| covers + 1.0);

@@ -1,21 +1,20 @@
 //! A model as a tree of parts, saved, loaded and changed in place.
 
+mod container;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
-use super::calibration::Calibration;
-use super::conditions::TRAINING;
 use super::fit::checked_rate;
-use super::held_out::{Trial, Validation};
-use super::judge::Judge;
-use super::{Example, Gallery, History, Model, Recipe, Support, file};
+use super::{History, Model, Recipe};
 use crate::atomic::Lock;
-use crate::augment::{self, Intake, Pixels};
-use crate::novelty::{Look, Novelty};
-use crate::{Classifier, Error, Image, Part, Registry, Result, Transform};
+use crate::augment::{self, Intake, PartError, Pixels};
+use crate::novelty::{Appearance, Judge, Novelty, TRAINING};
+use crate::validate::{Calibration, Gallery, Trial, Validation};
+use crate::{Classifier, Error, Example, Image, Part, Registry, Result, Support, Transform};
 
 #[derive(Serialize, Deserialize)]
 struct Config {
@@ -34,22 +33,25 @@ struct Config {
     calibration: Calibration,
     novelty: Novelty,
     history: History,
+    /// Format 1 lacks it, and meant it wherever there are training curves.
+    #[serde(default)]
+    embedder_knows_images: Option<bool>,
 }
 
-/// The id, label, group, thumbnail's width, height and channels, and look. A tuple, to keep the header small.
-type SavedExample = (String, usize, Option<usize>, [u8; 3], Look);
+/// The id, label, group, thumbnail's width, height and channels, and appearance. A tuple, to keep the header small.
+type SavedExample = (String, usize, Option<usize>, [u8; 3], Appearance);
 
 impl Model {
     /// Writes the model to one self-contained file. Until that is whole, any earlier file stays as it was.
     ///
-    /// The same model always gives the same bytes.
+    /// The same model always gives the same bytes. Fails if a part has no `to_part`, or the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut thumbnails = Vec::new();
-        let example = |Example { id, label, group, thumbnail, look, .. }: &Example| {
+        let example = |Example { id, label, group, thumbnail, appearance, .. }: &Example| {
             let Pixels::U8(samples) = thumbnail.pixels() else { unreachable!("thumbnails have 8 bits") };
             thumbnails.extend_from_slice(samples);
             let shape = [thumbnail.width(), thumbnail.height(), thumbnail.channels()].map(|length| length as u8);
-            (id.clone(), *label, *group, shape, *look)
+            (id.clone(), *label, *group, shape, *appearance)
         };
         let recipe = &self.recipe;
         let config = Config {
@@ -63,6 +65,7 @@ impl Model {
             calibration: self.calibration.clone(),
             novelty: self.novelty.clone(),
             history: recipe.history.clone(),
+            embedder_knows_images: Some(recipe.embedder_knows_images),
         };
         let list = |transforms: &[Arc<dyn Transform>]| {
             transforms.iter().try_fold(Part::new("list", &())?, |list, transform| {
@@ -80,22 +83,24 @@ impl Model {
         if let Some(Validation { features, .. }) = self.validation.as_deref() {
             model = model.with_tensor("validation", features.shape(), features.iter().copied().collect());
         }
-        file::write(path.as_ref(), &model, &thumbnails)
+        container::write(path.as_ref(), &model, &thumbnails)
     }
 
     /// Reads a saved model. The registry must know the kind of each of its parts: see [`register`](super::register).
+    /// Fails if the file cannot be read, is damaged, has a later format or holds an unknown kind of part.
     pub fn load(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
         let path = path.as_ref();
-        let (part, thumbnails) = file::read(path)?;
+        let (part, thumbnails) = container::read(path)?;
         Self::from_part(part, &thumbnails, registry).map_err(|error| match error {
-            Error::Image(augment::Error::UnknownKind(_) | augment::Error::Other(_)) => error,
-            _ => file::damaged(path, error),
+            Error::Part(PartError::UnknownKind(_)) | Error::Other(_) => error,
+            _ => container::damaged(path, error),
         })
     }
 
     /// Loads the model at `path`, changes it and saves it, while other calls for that file wait their turn.
     ///
-    /// The lock is held on an empty hidden file beside the model, and ends with the process at the latest.
+    /// The lock is held on an empty hidden file beside the model, and ends with the process at the latest. Fails if
+    /// loading, `change` or saving does, and the file then stays as it was.
     pub fn update(
         path: impl AsRef<Path>,
         registry: &Registry,
@@ -120,15 +125,16 @@ impl Model {
             calibration,
             novelty,
             history,
+            embedder_knows_images,
         } = part.config()?;
         let mut conditions = conditions.into_iter();
         let mut are_guesses = (0..).map(|image| guesses.binary_search(&image).is_ok());
-        let example = |(id, label, group, shape, look): SavedExample| {
+        let example = |(id, label, group, shape, appearance): SavedExample| {
             let [width, height, channels] = shape.map(usize::from);
             let samples = thumbnails.split_off(..width * height * channels).unwrap_or_default();
             let thumbnail = Image::new(width, height, channels, Pixels::U8(samples.to_vec()))?;
             let (conditions, is_guess) = (conditions.next().unwrap_or(TRAINING), are_guesses.next() == Some(true));
-            Ok(Example { id, label, group, conditions, is_guess, thumbnail, look })
+            Ok(Example { id, label, group, conditions, is_guess, thumbnail, appearance })
         };
         let gallery = Gallery::new(classes.clone(), images.into_iter().map(example).collect::<Result<_>>()?);
         let list = |index| -> augment::Result<Vec<_>> {
@@ -140,6 +146,7 @@ impl Model {
             views: list(2)?,
             embedder: registry.load(part.child(3)?)?,
             false_alarm_rate: checked_rate(false_alarm_rate)?,
+            embedder_knows_images: embedder_knows_images.unwrap_or(!history.epochs.is_empty()),
             description,
             history,
         };

@@ -3,9 +3,8 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
-use super::head::{check_fitted, saved_matrix};
-use super::{Head, Support, distance};
-use crate::{Part, Result, augment};
+use super::{Head, Support, check_fitted, saved_matrix};
+use crate::{Part, Result, augment, distance};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,7 +23,7 @@ pub struct Prototypes {
 }
 
 impl Prototypes {
-    pub(super) const KIND: &str = "prototypes";
+    pub(crate) const KIND: &str = "prototypes";
 
     /// The Euclidean distance, as in the flame paper.
     pub fn euclidean() -> Self {
@@ -56,7 +55,7 @@ impl Prototypes {
         centred
     }
 
-    pub(super) fn from_part(part: &Part) -> augment::Result<Self> {
+    pub(crate) fn from_part(part: &Part) -> augment::Result<Self> {
         let (means, centre) = (saved_matrix(part, "means")?, Array1::from(part.tensor("centre")?.data.clone()));
         if centre.len() != means.ncols() {
             return Err(part.damaged("its centre and means differ in length"));

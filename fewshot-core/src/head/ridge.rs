@@ -1,12 +1,16 @@
 //! Kernel ridge regression onto one-hot labels.
 
+use std::fmt;
 use std::sync::Arc;
 
-use fewshot_core::ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
-use fewshot_core::{Error, Head, ModelError, Part, Result, Support, augment, saved_matrix, spread_over_classes};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use crate::algebra::{dots, solve};
+use super::{Head, Support, saved_matrix};
+use crate::linalg::{product, solve};
+use crate::model::check;
+use crate::stats::spread_over_classes;
+use crate::{Error, ModelError, Part, Result, augment};
 
 /// Up to this many rows the fit is exact. Past it, about this many landmarks span the solution.
 const LANDMARKS: usize = 1280;
@@ -20,8 +24,7 @@ const MARGIN: f64 = 5.0;
 ///
 /// ```
 /// use fewshot_core::ndarray::array;
-/// use fewshot_core::{Head, Support};
-/// use fewshot_proto::Ridge;
+/// use fewshot_core::{Head, Ridge, Support};
 ///
 /// let features = array![[0.0, 0.0], [1.0, 1.0], [0.0, 1.0], [1.0, 0.0]];
 /// let support = Support::new(vec!["same".into(), "differ".into()], features, vec![0, 0, 1, 1])?;
@@ -66,17 +69,13 @@ impl Ridge {
         Self { config, centre, landmarks, lengths, weights }
     }
 
-    pub(crate) fn describe(&self) -> &'static str {
-        if self.config.gamma.is_some() { "Gaussian ridge" } else { "linear ridge" }
-    }
-
     fn standardise(&self, features: ArrayView2<f32>) -> Array2<f32> {
         (&features - &self.centre) * self.config.scale
     }
 
     /// Landmarks × standardised rows.
     fn kernel(&self, rows: ArrayView2<f32>) -> Array2<f32> {
-        let mut kernel = dots(self.landmarks.view(), rows);
+        let mut kernel = product(self.landmarks.view(), rows.t());
         if let Some(gamma) = self.config.gamma {
             let lengths = squared_lengths(rows);
             for ((landmark, row), value) in kernel.indexed_iter_mut() {
@@ -87,7 +86,7 @@ impl Ridge {
     }
 
     /// The weights on the landmarks, when those are only some of the rows: the normal equations, summed in batches.
-    fn solve_sparse(&self, rows: ArrayView2<f32>, targets: &Array2<f64>, shares: &Array1<f64>) -> Option<Array2<f64>> {
+    fn solve_sparse(&self, rows: ArrayView2<f32>, targets: &Array2<f64>, shares: &Array1<f64>) -> Result<Array2<f64>> {
         let mut system = self.kernel(self.landmarks.view()).mapv(f64::from);
         // Repeated landmarks would make it singular.
         system.diag_mut().mapv_inplace(|value| value * (1.0 + 1e-3) + 1e-3);
@@ -97,13 +96,13 @@ impl Ridge {
             let range = start..start + batch.nrows();
             let roots = shares.slice(s![range.clone()]).sqrt();
             let kernel = self.kernel(self.standardise(batch).view()).mapv(f64::from) * &roots;
-            system += &dots(kernel.view(), kernel.view());
-            sides += &dots((&targets.slice(s![.., range]) * &roots).view(), kernel.view());
+            system += &product(kernel.view(), kernel.t());
+            sides += &product((&targets.slice(s![.., range]) * &roots).view(), kernel.t());
         }
-        solve(system, sides.view())
+        solve(system.view(), sides.t())
     }
 
-    pub(crate) fn load(part: &Part) -> augment::Result<Self> {
+    pub(crate) fn from_part(part: &Part) -> augment::Result<Self> {
         let config: Config = part.config()?;
         let centre = Array1::from(part.tensor("centre")?.data.clone());
         let (landmarks, weights) = (saved_matrix(part, "landmarks")?, saved_matrix(part, "weights")?);
@@ -112,6 +111,12 @@ impl Ridge {
             return Err(part.damaged("its centre, landmarks and weights do not fit together"));
         }
         Ok(Self { config, centre, lengths: squared_lengths(landmarks.view()), landmarks, weights })
+    }
+}
+
+impl fmt::Display for Ridge {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(if self.config.gamma.is_some() { "Gaussian ridge" } else { "linear ridge" })
     }
 }
 
@@ -141,7 +146,7 @@ impl Head for Ridge {
         let chosen = if is_exact {
             (0..labels.len()).collect()
         } else {
-            spread_over_classes(support.row_labels(), (LANDMARKS / counts.len()).max(2))
+            spread_over_classes(support.row_labels(), counts.len(), (LANDMARKS / counts.len()).max(2))
         };
         head.landmarks = head.standardise(rows.select(Axis(0), &chosen).view());
         head.lengths = squared_lengths(head.landmarks.view());
@@ -152,15 +157,15 @@ impl Head for Ridge {
         let weights = if is_exact {
             let mut system = head.kernel(head.landmarks.view()).mapv(f64::from);
             system.diag_mut().zip_mut_with(&shares, |value, share| *value += f64::from(penalty) / share);
-            solve(system, targets.view())
+            solve(system.view(), targets.t())
         } else {
             head.solve_sparse(rows, &targets, &shares)
         };
         let weights =
-            weights.ok_or_else(|| invalid(format!("a penalty of {penalty} is too small for these features")))?;
-        head.weights = weights.mapv(|weight| weight as f32);
+            weights.map_err(|_| invalid(format!("a penalty of {penalty} is too small for these features")))?;
+        head.weights = weights.t().as_standard_layout().mapv(|weight| weight as f32);
         if gamma.is_none() {
-            head.weights = dots(head.weights.view(), head.landmarks.t());
+            head.weights = product(head.weights.view(), head.landmarks.view());
             (head.landmarks, head.lengths) = (Array2::zeros((0, rows.ncols())), Array1::zeros(0));
         }
         Ok(Arc::new(head))
@@ -170,13 +175,10 @@ impl Head for Ridge {
         if self.weights.is_empty() {
             return Err(ModelError::NotFitted.into());
         }
-        if features.ncols() != self.centre.len() {
-            let (found, expected) = (features.shape().to_vec(), vec![features.nrows(), self.centre.len()]);
-            return Err(ModelError::Shape { what: "the features", found, expected }.into());
-        }
+        check("the features", features, &[features.nrows(), self.centre.len()])?;
         let rows = self.standardise(features);
         let inputs = if self.config.gamma.is_some() { self.kernel(rows.view()).reversed_axes() } else { rows };
-        Ok(dots(inputs.view(), self.weights.view()))
+        Ok(product(inputs.view(), self.weights.t()))
     }
 
     fn to_part(&self) -> Result<Part> {

@@ -11,7 +11,7 @@ const CELLS: usize = 16;
 const SAMPLES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Look {
+pub(crate) struct Appearance {
     level: f32,
     contrast: f32,
     /// The mean step from a pixel to its right-hand neighbour.
@@ -26,7 +26,7 @@ pub(crate) struct Look {
     overshoot: Option<f32>,
 }
 
-impl Look {
+impl Appearance {
     /// `prepared` is what the intake and any corrections made of `frame`.
     pub(crate) fn new(frame: &Image, intake: &Intake, prepared: &Image) -> Self {
         let (width, height, channels) = (prepared.width(), prepared.height(), prepared.channels());
@@ -61,12 +61,13 @@ impl Look {
 
     /// Whether two frames agree in the measures that every model format records.
     pub(crate) fn matches(&self, other: &Self) -> bool {
-        let measures = |look: &Self| [look.level, look.contrast, look.roughness, look.outside];
+        let measures =
+            |appearance: &Self| [appearance.level, appearance.contrast, appearance.roughness, appearance.outside];
         measures(self).into_iter().zip(measures(other)).all(|(a, b)| (a - b).abs() < 1e-6)
     }
 }
 
-/// The extremes of the known frames' looks.
+/// The extremes of the known frames' appearances.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Limits {
     levels: (f32, f32),
@@ -81,17 +82,17 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// Takes at least one look.
-    pub(crate) fn new<'a>(looks: impl Iterator<Item = &'a Look>) -> Self {
-        let alone = |look: &Look| Self {
-            levels: (look.level, look.level),
-            least_contrast: look.contrast,
-            most_roughness: look.roughness,
-            most_outside: look.outside,
-            least_colour: look.colour,
-            most_overshoot: look.overshoot.or((look.outside == 0.0).then_some(0.0)),
+    /// Takes at least one appearance.
+    pub(crate) fn new<'a>(appearances: impl Iterator<Item = &'a Appearance>) -> Self {
+        let alone = |appearance: &Appearance| Self {
+            levels: (appearance.level, appearance.level),
+            least_contrast: appearance.contrast,
+            most_roughness: appearance.roughness,
+            most_outside: appearance.outside,
+            least_colour: appearance.colour,
+            most_overshoot: appearance.overshoot.or((appearance.outside == 0.0).then_some(0.0)),
         };
-        looks.map(alone).reduce(Self::union).expect("a model has images")
+        appearances.map(alone).reduce(Self::union).expect("a model has images")
     }
 
     pub(super) fn union(self, other: Self) -> Self {
@@ -106,19 +107,19 @@ impl Limits {
     }
 
     /// Whether the level, contrast, colour and clipping are near those of known frames.
-    pub(crate) fn allow(&self, look: &Look) -> bool {
+    pub(crate) fn allow(&self, appearance: &Appearance) -> bool {
         let (darkest, brightest) = self.levels;
         let margin = 0.1 + 0.25 * (brightest - darkest);
-        (darkest - margin..=brightest + margin).contains(&look.level)
-            && look.contrast + 1e-4 >= self.least_contrast / 3.0
-            && look.colour + 1e-3 >= self.least_colour / 5.0
-            && look.roughness <= 0.06 + 2.0 * self.most_roughness
-            && look.outside <= 0.05 + 2.0 * self.most_outside.min(0.45)
-            && look.overshoot.zip(self.most_overshoot).is_none_or(|(found, most)| found <= 0.5 + 2.0 * most)
+        (darkest - margin..=brightest + margin).contains(&appearance.level)
+            && appearance.contrast + 1e-4 >= self.least_contrast / 3.0
+            && appearance.colour + 1e-3 >= self.least_colour / 5.0
+            && appearance.roughness <= 0.06 + 2.0 * self.most_roughness
+            && appearance.outside <= 0.05 + 2.0 * self.most_outside.min(0.45)
+            && appearance.overshoot.zip(self.most_overshoot).is_none_or(|(found, most)| found <= 0.5 + 2.0 * most)
     }
 
     /// Whether most of the frame is lost outside the window, where known frames are not.
-    pub(crate) fn clips(&self, look: &Look) -> bool {
-        look.outside > self.most_outside.max(0.5)
+    pub(crate) fn clips(&self, appearance: &Appearance) -> bool {
+        appearance.outside > self.most_outside.max(0.5)
     }
 }

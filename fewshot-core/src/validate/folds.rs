@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use super::Example;
 use super::copies::{CANDIDATES, Signatures, copy_correlation};
+use super::{Example, Split};
 
 /// Each fold is made of two halves, which calibration may hold out one at a time.
 const FOLDS: usize = 5;
@@ -22,15 +22,15 @@ const RUN: usize = 512;
 /// A data set's own groups stay whole and apart. Among other images, near copies are sought. Groups fill the folds in order, so each fold is
 /// also a block of time. A class that is all one group is cut into blocks anyway, and one image is never held out.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Folds {
+pub(crate) struct Folds {
     half_fold: Vec<Option<usize>>,
     calibration_folds: usize,
-    pub(super) group: Vec<usize>,
-    pub(super) single_group_classes: Vec<usize>,
+    pub(crate) group: Vec<usize>,
+    pub(crate) single_group_classes: Vec<usize>,
 }
 
 impl Folds {
-    pub(super) fn new(examples: &[Example], usual_likeness: f32, is_fixed_scene: bool) -> Self {
+    pub(crate) fn new(examples: &[Example], usual_likeness: f32, is_fixed_scene: bool) -> Self {
         // A class is split under each of its conditions, so that no fold takes all that is known of it there.
         let mut members = BTreeMap::<_, Vec<_>>::new();
         for (image, example) in examples.iter().enumerate() {
@@ -75,18 +75,18 @@ impl Folds {
     }
 
     /// The positions of the images to fit on and of those to hold out, for each fold that holds any out.
-    pub fn splits(&self) -> impl Iterator<Item = (Vec<usize>, Vec<usize>)> + '_ {
+    pub(crate) fn splits(&self) -> Vec<Split> {
         self.splits_into(FOLDS)
     }
 
-    pub(super) fn calibration_splits(&self) -> impl Iterator<Item = (Vec<usize>, Vec<usize>)> + '_ {
+    pub(crate) fn calibration_splits(&self) -> Vec<Split> {
         self.splits_into(self.calibration_folds)
     }
 
-    fn splits_into(&self, folds: usize) -> impl Iterator<Item = (Vec<usize>, Vec<usize>)> + '_ {
+    fn splits_into(&self, folds: usize) -> Vec<Split> {
         let fold_of = move |image: usize| self.half_fold[image].map(|half| half * folds / HALF_FOLDS);
         let split = move |fold| (0..self.group.len()).partition::<Vec<usize>, _>(|&image| fold_of(image) != Some(fold));
-        (0..folds).map(split).filter(|(_, held_out)| !held_out.is_empty())
+        (0..folds).map(split).filter(|(_, held_out)| !held_out.is_empty()).collect()
     }
 }
 
