@@ -1,4 +1,4 @@
-//! Prints the figures of `docs/accuracy.md`, and checks each against a floor. Run them with `--nocapture`.
+//! Prints the figures of `docs/accuracy.md`, and checks that each is still within 0.02. Run them with `--nocapture`.
 
 use fewshot_core::augment::{Affine, Brightness, Noise, Pipeline};
 use fewshot_core::{Transform, expected_calibration_error};
@@ -8,6 +8,11 @@ use super::*;
 
 fn presets() -> [(&'static str, Learner); 2] {
     [("default", Learner::default()), ("fast", Learner::fast())]
+}
+
+#[track_caller]
+fn assert_documented(found: f64, documented: f64) {
+    assert!((found - documented).abs() <= 0.02, "{found}, where the manual says {documented}");
 }
 
 /// Fits, prints what was chosen and reached, and gives the balanced accuracy.
@@ -27,24 +32,25 @@ fn measure(name: &str, learner: &Learner, train: &dyn Dataset, test: &dyn Datase
     accuracy
 }
 
-/// All of `train` and `test`, with a floor for each preset.
-fn whole(set: &str, floors: [f64; 2]) {
+/// All of `train` and `test`, with the documented figure for each preset.
+fn whole(set: &str, figures: [f64; 2]) {
     let (train, test) = (open(&format!("{set}/train")), open(&format!("{set}/test")));
-    let found = presets().map(|(preset, learner)| measure(&format!("{set}, {preset}"), &learner, &train, &test));
-    assert!(found[0] >= floors[0] && found[1] >= floors[1]);
+    for ((preset, learner), figure) in presets().into_iter().zip(figures) {
+        assert_documented(measure(&format!("{set}, {preset}"), &learner, &train, &test), figure);
+    }
 }
 
 /// The mean over three draws of a few images a class, each scored on its own 23 test images a class.
-fn few(set: &str) {
+fn few(set: &str, figures: [[f64; 2]; 2]) {
     let (train, test) = (open(&format!("{set}/train")), open(&format!("{set}/test")));
-    for (preset, learner) in presets() {
-        for shots in [1, 5] {
+    for ((preset, learner), figures) in presets().into_iter().zip(figures) {
+        for (shots, figure) in [1, 5].into_iter().zip(figures) {
             let name = format!("{set}, {preset}, {shots} a class");
             let accuracy = mean(
                 (0..3).map(|seed| measure(&name, &learner, &draw(&train, 0..shots, seed), &draw(&test, 0..23, seed))),
             );
             println!("{name}: mean {accuracy:.3}");
-            assert!(accuracy > 1.5 / train.classes().len() as f64);
+            assert_documented(accuracy, figure);
         }
     }
 }
@@ -52,20 +58,20 @@ fn few(set: &str) {
 #[test]
 #[ignore = "takes minutes"]
 fn slow_steel() {
-    whole("steel", [0.975, 0.96]);
+    whole("steel", [0.991, 0.984]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn slow_infrared() {
-    whole("infrared", [0.5, 0.432]);
+    whole("infrared", [0.527, 0.501]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn slow_few_images() {
-    few("steel");
-    few("infrared");
+    few("steel", [[0.704, 0.954], [0.708, 0.940]]);
+    few("infrared", [[0.226, 0.366], [0.245, 0.355]]);
 }
 
 #[test]
@@ -73,8 +79,8 @@ fn slow_few_images() {
 fn slow_digits() {
     let (train, test) = (open("digits/mnist/train"), open("digits/mnist/test"));
     let (train, test) = (first(&train, 0..20), first(&test, 0..30));
-    for (preset, learner) in presets() {
-        assert!(measure(&format!("mnist, {preset}, 20 a class"), &learner, &train, &test) > 0.9);
+    for ((preset, learner), figure) in presets().into_iter().zip([0.980, 0.963]) {
+        assert_documented(measure(&format!("mnist, {preset}, 20 a class"), &learner, &train, &test), figure);
     }
 }
 
@@ -89,11 +95,11 @@ fn slow_thousands_of_digits() {
 #[test]
 #[ignore = "takes minutes"]
 fn slow_omniglot() {
-    let alphabet = open("omniglot/images_evaluation/Angelic");
-    for (preset, learner) in presets() {
-        for shots in [1, 5] {
+    let (alphabet, figures) = (open("omniglot/images_evaluation/Angelic"), [[0.780, 0.897], [0.757, 0.907]]);
+    for ((preset, learner), figures) in presets().into_iter().zip(figures) {
+        for (shots, figure) in [1, 5].into_iter().zip(figures) {
             let name = format!("omniglot, {preset}, {shots} a class");
-            assert!(measure(&name, &learner, &first(&alphabet, 0..shots), &first(&alphabet, 5..20)) > 0.3);
+            assert_documented(measure(&name, &learner, &first(&alphabet, 0..shots), &first(&alphabet, 5..20)), figure);
         }
     }
 }
@@ -127,7 +133,9 @@ fn slow_each_class_left_out() {
     let caught = mean((0..classes).map(|class| unknown[class][class]));
     let while_known = |class: usize| mean((0..classes).filter(|&run| run != class).map(|run| unknown[run][class]));
     let false_alarms = Vec::from_iter((0..classes).map(while_known));
-    println!("mean AUROC {:.3}, caught {caught:.3}, false alarms {false_alarms:.3?}", mean(aurocs));
+    let auroc = mean(aurocs);
+    println!("mean AUROC {auroc:.3}, caught {caught:.3}, false alarms {false_alarms:.3?}");
+    assert_documented(auroc, 0.978);
     assert!(caught >= 0.6 && false_alarms.iter().all(|&share| share <= 0.1) && mean(false_alarms) <= 0.05);
 }
 
@@ -154,7 +162,7 @@ fn slow_jittered_copies() {
         );
         false_alarms
     }));
-    assert!(false_alarms <= 0.1);
+    assert_documented(false_alarms, 0.019);
 }
 
 #[test]
