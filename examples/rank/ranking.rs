@@ -39,7 +39,7 @@ pub struct Options {
     /// Every target image's true class, as a table or a folder of classes. It judges the metrics, and changes no score
     #[arg(long, value_name = "PATH")]
     truth: Option<PathBuf>,
-    /// The true classes of a few target images, likewise. They decide the pick, and give its accuracy
+    /// The true classes of a few target images, likewise. They amend the pseudo labels, and give accuracies
     #[arg(long, value_name = "PATH")]
     known: Option<PathBuf>,
     /// Name this many target images whose classes, given to --known, would decide most
@@ -126,7 +126,7 @@ impl Output<'_> {
         let ask = self.ask.map(names).transpose()?;
         let study = self.truth.as_ref().map(|truth| Study::new(ranker, &ranking, truth)).transpose()?;
         if let Some(path) = self.report {
-            let page = Page::new("Translators ranked without labels").text(&format!("Features: {features}."));
+            let page = Page::new("Ranking of translators").text(&format!("Features: {features}."));
             study.iter().fold(ranking.add_to(page, self.classes), |page, study| study.add_to(page)).save(path)?;
             note(format!("Wrote {}", path.display()));
         }
@@ -141,7 +141,7 @@ impl Output<'_> {
             return Ok(outln!("{result}")?);
         }
         outln!("Features: {features}\n\n{ranking}")?;
-        if let Some(names) = ask {
+        if let Some(names) = ask.filter(|names| !names.is_empty()) {
             outln!("\nLabel these images, and give their classes to --known:\n{}", names.join("\n"))?;
         }
         Ok(study.map_or(Ok(()), |study| outln!("\nAgainst true balanced accuracy:\n{}", study.balanced_accuracy))?)

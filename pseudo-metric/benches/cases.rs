@@ -118,7 +118,7 @@ impl Case {
         let ranking = ranker.rank()?;
         let truth = Study::new(&ranker, &ranking, &self.truth)?.balanced_accuracy.truth;
         let best = truth.values().copied().fold(0.0, f64::max);
-        let [low, high] = ranking.accuracy.expect("there are known labels").interval;
+        let [low, high] = ranking.accuracy.map_or([0.0, 1.0], |accuracy| accuracy.interval);
         let alone = (0..20).map(|_| Ok(best - truth[&self.pick_by_labels_alone(&draw())?])).sum::<Result<f64>>()?;
         Ok(BTreeMap::from([
             ("regret", best - truth[&ranking.pick]),

@@ -55,7 +55,7 @@ pub enum Error {
     )]
     ClassOrder { path: PathBuf },
     /// A label or a column names no class.
-    #[error("{what}: `{class}` is not one of the classes {classes:?}")]
+    #[error("{what}: `{class}` is not one of the classes {classes:?}{}", naming_hint(classes))]
     UnknownClass { what: String, class: String, classes: Vec<String> },
     /// A file is not a table that can be read.
     #[error("{}: {reason}", path.display())]
@@ -70,6 +70,10 @@ pub enum Error {
     /// A file, image, model or setting was at fault, or the work was cancelled.
     #[error(transparent)]
     Core(fewshot_core::Error),
+}
+
+fn naming_hint(classes: &[String]) -> &'static str {
+    if classes == crate::check::numbered(classes.len()) { "; to use names, give the classes' names" } else { "" }
 }
 
 /// An error of this crate that has passed through one of the core's traits gets its own type back.

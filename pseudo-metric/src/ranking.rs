@@ -27,7 +27,7 @@ pub struct Ranking {
     pub ranking: Vec<Ranked>,
     /// The candidate to deploy: the first or, if the ranking cannot tell, [`Candidate::UNTRANSLATED`] if it is there.
     pub pick: String,
-    /// The pick's true accuracy, if some labels are known. Without them no score is an accuracy.
+    /// The pick's true accuracy, if labels of two or more classes are known. Without them no score is an accuracy.
     pub accuracy: Option<Accuracy>,
     /// How far to trust the order.
     #[serde(flatten)]
@@ -58,7 +58,7 @@ pub struct Ranked {
     /// The 95% interval of that score over draws of the images, which leaves out errors in the pseudo labels. With known
     /// labels and the default metric, it is that of the [`accuracy`](Self::accuracy) instead.
     pub interval: [f64; 2],
-    /// Its true accuracy, if some labels are known.
+    /// Its true accuracy, if labels of two or more classes are known.
     pub accuracy: Option<Accuracy>,
     /// Whether the 95% interval of its difference from the best, on the same images, includes zero.
     pub ties_with_best: bool,
@@ -146,7 +146,7 @@ impl Ranking {
     pub fn summary(&self) -> String {
         let accuracy = match self.accuracy {
             Some(accuracy) => format!("Its balanced accuracy is {accuracy}."),
-            None => "No score is an accuracy: that takes a few labelled images.".into(),
+            None => "No score is an accuracy: that takes a few labelled images, of two classes or more.".into(),
         };
         format!("{} {accuracy}", self.decision())
     }
@@ -202,6 +202,12 @@ impl fmt::Display for Ranking {
                 (None, [low, high]) => format!("{low:.4} to {high:.4}"),
             };
             writeln!(formatter, "{rank:4}  {name:width$}  {score:column$.4}  {range}{tie}")?;
+        }
+        if self.accuracy.is_some() {
+            writeln!(
+                formatter,
+                "\nThe order is that of the score. Each accuracy is too rough to order close candidates."
+            )?;
         }
         write!(formatter, "\n{}", self.summary())
     }

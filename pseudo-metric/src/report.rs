@@ -24,10 +24,15 @@ impl Ranking {
         let row = |ranked: &Ranked| {
             let [low, high] = ranked.accuracy.map_or(ranked.interval, |accuracy| accuracy.interval).map(figure);
             let tie = if ranked.ties_with_best { "yes" } else { "" };
-            [ranked.name.clone(), figure(ranked.score), format!("{low} to {high}"), tie.into()]
+            let estimate =
+                ranked.accuracy.map(|accuracy| format!("{}: ", figure(accuracy.estimate))).unwrap_or_default();
+            [ranked.name.clone(), figure(ranked.score), format!("{estimate}{low} to {high}"), tie.into()]
         };
-        let interval =
-            if self.accuracy.is_some() { "95% interval of the accuracy" } else { "95% interval of the score" };
+        let interval = if self.accuracy.is_some() {
+            "Balanced accuracy, and its 95% interval"
+        } else {
+            "95% interval of the score"
+        };
         let page = page
             .chart(&self.interval_chart())
             .confusion("The pick's answers against the pseudo labels", &classes, &self.confusion)

@@ -55,17 +55,26 @@ impl Target {
     /// Fails if the labels cannot be read or lined up with the images, or name an unknown class.
     pub fn read_known_labels(&self, path: impl AsRef<Path>) -> Result<Vec<(usize, usize)>> {
         let (path, what) = (path.as_ref(), path.as_ref().display().to_string());
-        let (labels, ids) = self.read_label_names(path)?;
+        let (mut labels, ids) = self.read_label_names(path)?;
         let rows = match ids {
-            Some(ids) => {
+            Some(mut ids) => {
+                // A line may be repeated, as when two rounds of labels were pasted together.
+                (ids, labels) = BTreeSet::from_iter(ids.into_iter().zip(labels)).into_iter().unzip();
+                if let Some(twice) = ids.windows(2).find(|pair| pair[0] == pair[1]) {
+                    return Err(unreadable(path, format!("it gives `{}` two classes", twice[0])));
+                }
                 let by_row = ids.iter().all(|id| id.parse::<usize>().is_ok());
                 let named = self.ids.as_ref().filter(|own| !by_row || own.iter().any(|id| ids.contains(id)));
                 let found = names::find(&what, &named.cloned().unwrap_or_else(|| check::numbered(self.images)), &ids)?;
-                check::count(&what, "target images", found.iter().flatten().count(), ids.len())?;
+                let used = BTreeSet::from_iter(found.iter().flatten().copied());
+                if let Some(stray) = (0..ids.len()).find(|row| !used.contains(row)) {
+                    return Err(unreadable(path, format!("`{}` is not one of the target images", ids[stray])));
+                }
                 found
             }
             None => {
-                check::count(&what, "rows", labels.len(), self.images)?;
+                let what = format_args!("{what}, which lacks a column of images beside their classes");
+                check::count(what, "rows", labels.len(), self.images)?;
                 (0..self.images).map(Some).collect()
             }
         };

@@ -140,7 +140,7 @@ impl fmt::Display for Doubt {
             ),
             Self::OneClass { class } => write!(
                 formatter,
-                "the images may all be of class {class}, and then a good candidate looks like one that always names it"
+                "the candidates mostly name class {class}, so the images may be of one class, which cannot rank them"
             ),
             Self::ClassesSwapped => formatter
                 .write_str("the untranslated images show the same classes under other names, and either may be right"),

@@ -83,9 +83,11 @@ impl PseudoLabels {
         Ok(Confusion::new(self.classes, &self.labels, candidate.answers())?)
     }
 
-    /// What the known labels behind these say of a candidate's true accuracy, if there are any.
+    /// What the known labels behind these say of a candidate's true accuracy. Those of one class alone say nothing of
+    /// a balanced one: a candidate that always names that class would get them all right.
     pub(crate) fn accuracy(&self, candidate: &Candidate) -> Option<Accuracy> {
-        Some(self.known.as_ref()?.accuracy(candidate.answers(), &self.labels, self.classes))
+        let known = self.known.as_ref().filter(|known| known.pairs.iter().any(|pair| pair.1 != known.pairs[0].1))?;
+        Some(known.accuracy(candidate.answers(), &self.labels, self.classes))
     }
 
     pub(crate) fn blind_labels(&self) -> &[usize] {

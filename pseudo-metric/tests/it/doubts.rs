@@ -137,8 +137,7 @@ fn the_interval_covers_however_good_the_pseudo_labels_are() {
             let ranker = scene.ranker(Ranker::params().known_labels(known), scene.candidates());
             let ranking = ranker.rank().unwrap();
             let truth = scene.true_score(ranker.candidates().find(|it| it.name() == ranking.pick).unwrap());
-            let [low, high] = ranking.accuracy.unwrap().interval;
-            (low..=high).contains(&truth)
+            ranking.accuracy.is_some_and(|accuracy| (accuracy.interval[0]..=accuracy.interval[1]).contains(&truth))
         };
         assert!((0..30).filter(covers).count() >= 27, "{sizes:?}, {distance}");
     }

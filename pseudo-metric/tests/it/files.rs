@@ -216,8 +216,12 @@ fn labels_as_names_or_numbers_in_any_order() {
     ] {
         assert_eq!(labels(text).0.unwrap(), [1, 0, 1], "{}", String::from_utf8_lossy(text));
     }
-    for text in [&b"z.png,crack\n"[..], b"row,label\n2,1\n", b"-1\n-1\n1\n"] {
+    for text in [&b"z.png,crack\n"[..], b"z.png,crack\nz.png,crack\n", b"row,label\n2,1\n", b"-1\n-1\n1\n"] {
         assert_eq!(labels(text).1.unwrap(), [(2, 1)]);
+    }
+    for (text, cause) in [(&b"z.png,crack\nz.png,no fault\n"[..], "two classes"), (b"w.png,crack\n", "`w.png` is not")]
+    {
+        assert!(labels(text).1.unwrap_err().to_string().contains(cause));
     }
     assert!(labels(b"crack\ndent\ncrack\n").0.unwrap_err().to_string().contains("`dent` is not one of"));
     assert!(labels(b"1\n2\n1\n").0.is_err() && labels(b"1\n0\n").0.is_err() && labels(b"w.png,crack\n").1.is_err());

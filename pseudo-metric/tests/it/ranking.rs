@@ -247,11 +247,12 @@ proptest! {
         ranker.add(Candidate::new("only", answers)?)?;
         prop_assert!((0.0..=1.0).contains(&ranker.rank()?.ranking[0].score));
 
-        let known = ranker.ask(named)?.into_iter().map(|row| (row, row % classes));
+        let known = ranker.ask(named)?.into_iter().zip((0..classes).cycle());
         let mut informed = Ranker::params().known_labels(known).fit(features.view())?;
         informed.add(ranker.candidates().next().unwrap().clone())?;
-        let accuracy = informed.rank()?.accuracy.unwrap();
-        let order = [0.0, accuracy.interval[0], accuracy.estimate, accuracy.interval[1], 1.0];
-        prop_assert!(accuracy.labels == named && order.is_sorted(), "{accuracy}");
+        let accuracy = informed.rank()?.accuracy;
+        // Labels of one class say nothing of a balanced accuracy.
+        prop_assert_eq!(accuracy.map(|accuracy| accuracy.labels), (named > 1).then_some(named));
+        prop_assert!(accuracy.iter().all(|it| [0.0, it.interval[0], it.estimate, it.interval[1], 1.0].is_sorted()));
     }
 }
