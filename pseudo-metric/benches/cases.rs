@@ -118,12 +118,16 @@ impl Case {
         let ranking = ranker.rank()?;
         let truth = Study::new(&ranker, &ranking, &self.truth)?.balanced_accuracy.truth;
         let best = truth.values().copied().fold(0.0, f64::max);
+        // Labels of one class alone give no accuracy, which counts as a miss.
         let [low, high] = ranking.accuracy.map_or([0.0, 1.0], |accuracy| accuracy.interval);
         let alone = (0..20).map(|_| Ok(best - truth[&self.pick_by_labels_alone(&draw())?])).sum::<Result<f64>>()?;
         Ok(BTreeMap::from([
             ("regret", best - truth[&ranking.pick]),
             ("regret_of_random_labels_alone", alone / 20.0),
-            ("interval_holds_truth", (low..=high).contains(&truth[&ranking.pick]).into()),
+            (
+                "interval_holds_truth",
+                (ranking.accuracy.is_some() && (low..=high).contains(&truth[&ranking.pick])).into(),
+            ),
             ("interval_width", high - low),
         ]))
     }

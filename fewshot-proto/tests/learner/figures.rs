@@ -169,7 +169,8 @@ fn slow_jittered_copies() {
 #[ignore = "takes minutes"]
 fn slow_int8() {
     let (train, test) = (open("steel/train"), open("steel/test"));
-    for encoder in [Architecture::Vgg16, Architecture::ResNet18, Architecture::InceptionV3, Architecture::Dinov2Small] {
+    use Architecture::{Dinov2Small, InceptionV3, ResNet18, Vgg16};
+    for (encoder, figure) in [(Vgg16, 0.991), (ResNet18, 0.984), (InceptionV3, 0.982), (Dinov2Small, 0.985)] {
         let [exact, rounded] = [false, true].map(|int8| {
             measure(
                 &format!("steel, {encoder}, int8 {int8}"),
@@ -178,6 +179,6 @@ fn slow_int8() {
                 &test,
             )
         });
-        assert!(rounded >= exact - 0.02);
+        [exact, rounded].into_iter().for_each(|found| assert_documented(found, figure));
     }
 }
