@@ -4,6 +4,7 @@ use std::sync::Arc;
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 
+use crate::lookback::Past;
 use crate::pixels::{Sample, with_samples};
 use crate::{Depth, Error, Pixels, Result};
 
@@ -15,6 +16,8 @@ pub struct Image {
     channels: usize,
     depth: Depth,
     pixels: Arc<Pixels>,
+    /// What a [`Lookback`](crate::Lookback) has made of the frames before it. Transforms drop it.
+    pub(crate) past: Option<Arc<Past>>,
 }
 
 impl Image {
@@ -30,7 +33,7 @@ impl Image {
         if samples == 0 || expected != Some(samples) || !matches!(channels, 1 | 3) {
             return Err(Error::Shape { width, height, channels, samples });
         }
-        Ok(Self { width, height, channels, depth: pixels.depth(), pixels: Arc::new(pixels) })
+        Ok(Self { width, height, channels, depth: pixels.depth(), pixels: Arc::new(pixels), past: None })
     }
 
     /// The width in pixels.
@@ -88,6 +91,27 @@ impl Image {
         Ok(png)
     }
 
+    /// The length of the time window that a [`Lookback`](crate::Lookback) has filled for this frame. There is none for
+    /// a lone still, or for a frame in the first half of a window.
+    pub fn past_seconds(&self) -> Option<f64> {
+        self.past.as_ref().filter(|past| past.is_enough).map(|past| past.seconds)
+    }
+
+    /// The bytes that its samples take, with those of its past.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> usize {
+        let past = self.past.iter().flat_map(|past| [&past.mean].into_iter().chain(&past.deviation));
+        past.chain([self]).map(|image| image.pixels.len() * image.pixels.sample_size()).sum()
+    }
+
+    /// An 8-bit image halved for as long as its shorter side keeps `least_side` pixels, with its past. Deeper ones stay
+    /// whole, since an intake clips them before it averages. Fails if the image is over the limits.
+    #[doc(hidden)]
+    pub fn reduced(self, least_side: usize) -> Result<Self> {
+        let least_side = if self.depth == Depth::Bits(8) { least_side } else { usize::MAX };
+        Ok(Self { past: self.past.clone(), ..crate::view::reduce(self, least_side)? })
+    }
+
     pub(crate) fn with_depth(self, depth: Depth) -> Self {
         Self { depth, ..self }
     }
@@ -95,7 +119,19 @@ impl Image {
     /// An image of the same channels and depth, from samples of the same type.
     pub(crate) fn sibling<S: Sample>(&self, width: usize, height: usize, samples: Vec<S>) -> Self {
         debug_assert_eq!(samples.len(), width * height * self.channels);
-        Self { width, height, pixels: Arc::new(S::pixels(samples)), ..*self }
+        Self { width, height, pixels: Arc::new(S::pixels(samples)), past: None, ..*self }
+    }
+
+    /// An image of the same size and type, from samples in its own units.
+    pub(crate) fn with_values(&self, values: &[f32]) -> Self {
+        fn convert<S: Sample>(_like: &[S], values: &[f32]) -> Vec<S> {
+            values.iter().map(|&value| S::nearest(value)).collect()
+        }
+        with_samples!(self.pixels(), like => self.sibling(self.width, self.height, convert(like, values)))
+    }
+
+    pub(crate) fn with_past(self, past: Past) -> Self {
+        Self { past: Some(Arc::new(past)), ..self }
     }
 
     /// An image of the same size and type, from samples on the scale of [`unit_samples`](Self::unit_samples).

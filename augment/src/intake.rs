@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
+use crate::lookback::motion;
 use crate::pixels::Sample;
 use crate::view::reduce;
 use crate::window::{Extremes, Readings, Window, is_reading};
-use crate::{Depth, Error, Image, Part, Pixels, Region, Resize, Result, Transform};
+use crate::{Blend, Depth, Error, Image, Part, Pixels, Region, Resize, Result, TimeWindow, Transform};
 
 /// The first thing that a model does to a frame: mask it, crop it, and map its raw values to 0–1.
 ///
@@ -39,6 +40,8 @@ pub struct Intake {
     /// The width and height of the frames that the region and mask are measured in, once that is fitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     frame_size: Option<[usize; 2]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    time_window: Option<TimeWindow>,
     /// One 8-bit channel of 0 (hidden) and 1 (kept), saved as a tensor.
     #[serde(skip)]
     mask: Option<Image>,
@@ -65,6 +68,22 @@ impl Intake {
     /// Sets the raw values that become black and white, in place of those that [`fit`](Self::fit) would find.
     pub fn window(self, range: RangeInclusive<f32>) -> Self {
         Self { window: Some(Window { low: *range.start(), high: *range.end() }), ..self }
+    }
+
+    /// Shows the model a blend of each frame's recent past, which a [`Lookback`](crate::Lookback) has given it. A frame
+    /// without one stands for itself, and [lacks its past](Self::lacks_past).
+    pub fn over(self, time_window: impl Into<Option<TimeWindow>>) -> Self {
+        Self { time_window: time_window.into(), ..self }
+    }
+
+    /// What [`over`](Self::over) has set.
+    pub fn time_window(&self) -> Option<TimeWindow> {
+        self.time_window
+    }
+
+    /// Whether this intake has a time window, and too little of it is known for the frame.
+    pub fn lacks_past(&self, frame: &Image) -> bool {
+        self.time_window.is_some() && frame.past_seconds().is_none()
     }
 
     /// Halves large frames at the end, for as long as their shorter side keeps `least_side` pixels. A JPEG can then
@@ -199,6 +218,7 @@ impl Intake {
 
     fn check(&self) -> Result<()> {
         self.region.iter().try_for_each(Region::check)?;
+        self.time_window.into_iter().try_for_each(TimeWindow::check)?;
         self.window.into_iter().chain(self.fitted).try_for_each(Window::check)?;
         let Some(mask) = &self.mask else { return Ok(()) };
         let mask = crop(mask, self.region)?;
@@ -216,6 +236,20 @@ impl Intake {
         }
         intake.check().map_err(|error| part.damaged(error))?;
         Ok(intake)
+    }
+
+    /// The frame, or the blend of its past if there is a time window.
+    fn blended(&self, frame: &Image) -> Result<Image> {
+        let (Some(window), past) = (self.time_window, frame.past.as_deref()) else { return Ok(frame.clone()) };
+        let suits = past.is_none_or(|past| {
+            past.seconds == window.seconds && (window.blend == Blend::Mean || past.deviation.is_some())
+        });
+        require(suits, "time window", || format!("the model sees {window}, but the frames were read for another"))?;
+        let (mean, deviation) = past.map_or((frame, None), |past| (&past.mean, past.deviation.as_ref()));
+        Ok(match window.blend {
+            Blend::Mean => mean.clone(),
+            Blend::Motion => motion(mean, deviation, self.window_for(frame)?.low),
+        })
     }
 
     /// The frame masked, cropped and windowed.
@@ -241,7 +275,9 @@ impl Intake {
 
 impl Transform for Intake {
     fn apply(&self, frame: &Image, _seed: u64) -> Result<Image> {
-        reduce(self.levelled(frame)?, self.reduce_to.unwrap_or(usize::MAX))
+        let mut taken = reduce(self.levelled(&self.blended(frame)?)?, self.reduce_to.unwrap_or(usize::MAX))?;
+        taken.past = None;
+        Ok(taken)
     }
 
     fn to_part(&self) -> Result<Part> {

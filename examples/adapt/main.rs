@@ -7,11 +7,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
-use fewshot_core::{Classifier, Dataset, Evaluation, Folder, Model, Progress};
-use fewshot_examples::{load_model, note, open_classes, outln, progress_bar, run};
+use fewshot_core::{Dataset, Evaluation, Model, Progress, Recordings};
+use fewshot_examples::{load_model, note, open_labelled, outln, progress_bar, run};
+use pseudo_metric::Error;
 use pseudo_metric::adapt::{Adaptation, Adapter};
-use pseudo_metric::{Error, open_labelled};
 use serde_json::json;
+
+/// The frames that are taken from a camera's videos: enough to cluster, and few enough to be kept once decoded.
+const VIDEO_FRAMES: usize = 300;
 
 /// Adapts a model to a new camera from unlabelled frames, and writes one model file that `monitor` uses like any other.
 ///
@@ -22,7 +25,7 @@ struct Arguments {
     /// The model, trained on the old camera.
     #[arg(long, value_name = "MODEL")]
     classifier: PathBuf,
-    /// Frames of known states from the new camera, at any depth. Their names and order are not used.
+    /// Frames or videos of known states from the new camera, at any depth. Their names and order are not used.
     #[arg(long, value_name = "DIR")]
     target: PathBuf,
     /// Where to write the adapted model.
@@ -46,7 +49,7 @@ struct Arguments {
     /// Write a page with frames before and after, the checks and the ranking.
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
-    /// Labelled frames from the new camera, a folder a class, to score each step afterwards. They decide nothing.
+    /// Labelled frames from the new camera, a folder a class or a table, to score each step afterwards. They decide nothing.
     #[arg(long, value_name = "DIR")]
     truth: Option<PathBuf>,
     /// The seed of every random choice.
@@ -76,17 +79,18 @@ fn adapt(arguments: &Arguments) -> Result<()> {
     fewshot_examples::keep_apart(arguments.report.as_deref(), &[&arguments.classifier, out])?;
     let progress = progress_bar();
     let model = load_model(&arguments.classifier)?;
-    let target = Folder::unlabelled([&arguments.target])?;
-    let source = arguments.source.as_ref().map(|folder| Folder::unlabelled([folder])).transpose()?;
-    let truth = arguments.truth.as_deref().map(open_classes).transpose()?;
-    let known = arguments.known.as_ref().map(|path| open_labelled(path, model.classes())).transpose()?;
+    let params = || Recordings::params().suiting(model.intake());
+    let unlabelled = |path: &PathBuf| params().frames(VIDEO_FRAMES).unlabelled([path]);
+    let (target, source) = (unlabelled(&arguments.target)?, arguments.source.as_ref().map(unlabelled).transpose()?);
+    let truth = arguments.truth.as_ref().map(|path| open_labelled(path, params().throughout())).transpose()?;
+    let known = arguments.known.as_ref().map(|path| open_labelled(path, params())).transpose()?;
 
     let mut adapter = Adapter::default().seed(arguments.seed).progress(progress.clone());
     if let Some(class) = &arguments.all_are {
         adapter = adapter.all_are(class);
     }
     if let Some(known) = &known {
-        adapter = adapter.known(&**known);
+        adapter = adapter.known(known);
     }
     if let Some(source) = &source {
         adapter = adapter.source(source);
@@ -136,7 +140,7 @@ fn score_steps(
     model: &Model,
     adapted: &Model,
     adaptation: &Adaptation,
-    truth: &Folder,
+    truth: &Recordings,
     progress: &Progress,
 ) -> Result<[f64; 3]> {
     let score = |model: &Model| Evaluation::new(model, truth, progress).map(|scores| scores.balanced_accuracy);

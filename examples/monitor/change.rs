@@ -1,19 +1,22 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use fewshot_core::{Classifier, Dataset, Folder, Model};
-use fewshot_examples::{load_model, note, outln, print_table, progress_bar, registry};
+use anyhow::{Context, Result, ensure};
+use fewshot_core::{AnyModel, Classifier, Dataset, Gauge, Model, significant};
+use fewshot_examples::{load_any, note, open_labelled, outln, print_table, progress_bar, registry};
 use serde_json::json;
 
 #[derive(clap::Args)]
 pub struct Add {
     /// The model file, which is changed in place
     model: PathBuf,
-    /// The class, new or not
+    /// The class, new or not, or a quantity's value; or, alone, a label table or a folder of classes
+    #[arg(value_name = "CLASS|VALUE|TABLE", allow_negative_numbers = true)]
     class: String,
-    /// Image files, and folders of them at any depth
-    #[arg(required = true, value_name = "PATH")]
+    /// Image files, videos, and folders of them at any depth
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    table: crate::TableArgs,
 }
 
 #[derive(clap::Args)]
@@ -46,10 +49,25 @@ pub struct Show {
 }
 
 pub fn add(args: Add, json: bool) -> Result<()> {
-    let (images, mut before) = (Folder::unlabelled(&args.paths)?, 0);
-    let model = Model::update(&args.model, &registry()?, |model| {
+    let (model, progress) = (load_any(&args.model)?, progress_bar());
+    let params = args.table.suiting(&model);
+    let images = if args.paths.is_empty() {
+        ensure!(Path::new(&args.class).exists(), "give the images to add to `{}`, or a table or folder", args.class);
+        open_labelled(Path::new(&args.class), params)?
+    } else if let AnyModel::Quantity(_) = model {
+        let value = args.class.parse().with_context(|| format!("the model reads a quantity, and `{}`", args.class))?;
+        params.unlabelled(&args.paths)?.with_value(value)
+    } else {
+        params.unlabelled(&args.paths)?
+    };
+    let mut before = 0;
+    let model = AnyModel::update(&args.model, &registry()?, |model| {
         before = model.examples().len();
-        model.add(&args.class, &images, &progress_bar())
+        Ok(match model {
+            AnyModel::Classes(model) if args.paths.is_empty() => model.add_all(&images, &progress)?.into(),
+            AnyModel::Classes(model) => model.add(&args.class, &images, &progress)?.into(),
+            AnyModel::Quantity(gauge) => gauge.add(&images, &progress)?.into(),
+        })
     })?;
     let repeats = before + images.len() - model.examples().len();
     if repeats > 0 {
@@ -59,22 +77,77 @@ pub fn add(args: Add, json: bool) -> Result<()> {
 }
 
 pub fn remove(args: Remove, json: bool) -> Result<()> {
-    let remove = |model: Model| match &args.image {
+    let remove = |model: AnyModel| match &args.image {
         Some(id) => model.remove_image(id),
-        None => model.remove(args.class.as_deref().unwrap_or_default()),
+        None => Ok(Model::try_from(model)?.remove(args.class.as_deref().unwrap_or_default())?.into()),
     };
-    describe(&Model::update(&args.model, &registry()?, remove)?, json)
+    describe(&AnyModel::update(&args.model, &registry()?, remove)?, json)
 }
 
 pub fn move_image(args: Move, json: bool) -> Result<()> {
-    describe(&Model::update(&args.model, &registry()?, |model| model.move_image(&args.image, &args.class))?, json)
+    describe(
+        &Model::update(&args.model, &registry()?, |model| model.move_image(&args.image, &args.class))?.into(),
+        json,
+    )
 }
 
 pub fn show(args: Show, json: bool) -> Result<()> {
-    let model = load_model(&args.model)?;
+    match load_any(&args.model)? {
+        AnyModel::Classes(model) => show_classes(&model, json),
+        AnyModel::Quantity(gauge) => show_quantity(&gauge, json),
+    }
+}
+
+/// Prints what a model has learnt from, and how far it can be trusted.
+pub fn describe(model: &AnyModel, json: bool) -> Result<()> {
+    match model {
+        AnyModel::Classes(model) => describe_classes(model, json),
+        AnyModel::Quantity(gauge) if json => Ok(outln!("{}", quantity_summary(gauge))?),
+        AnyModel::Quantity(gauge) => describe_quantity(gauge),
+    }
+}
+
+fn show_quantity(gauge: &Gauge, json: bool) -> Result<()> {
+    let images = gauge.examples().iter().zip(gauge.values());
+    if json {
+        let mut summary = quantity_summary(gauge);
+        summary["examples"] = images.map(|(image, value)| json!({"id": image.id, "value": value})).collect();
+        return Ok(outln!("{summary}")?);
+    }
+    let mut rows = vec![["Image", gauge.quantity()].map(String::from)];
+    rows.extend(images.map(|(image, value)| [image.id.clone(), value.to_string()]));
+    print_table(1, &rows)?;
+    outln!()?;
+    describe_quantity(gauge)
+}
+
+fn quantity_summary(gauge: &Gauge) -> serde_json::Value {
+    json!({
+        "description": gauge.description(),
+        "quantity": gauge.quantity(),
+        "range": gauge.range(),
+        "images": gauge.examples().len(),
+        "cross_validation": gauge.cross_validation(),
+        "false_alarm_rate": gauge.false_alarm_rate(),
+        "time_window": gauge.intake().time_window(),
+    })
+}
+
+fn describe_quantity(gauge: &Gauge) -> Result<()> {
+    let ((low, high), check) = (gauge.range(), gauge.cross_validation());
+    outln!("{} from {low} to {high}, in {} images\n{}", gauge.quantity(), gauge.examples().len(), gauge.description())?;
+    let [error, reach] = [check.mean_absolute_error, check.half_width].map(|size| significant(size, size));
+    Ok(outln!(
+        "On {} held-out groups: R² {:.3}, mean error {error}; 90% intervals are ± {reach}",
+        check.groups,
+        check.r2
+    )?)
+}
+
+fn show_classes(model: &Model, json: bool) -> Result<()> {
     let images = model.examples().iter().map(|image| (&image.id, &model.classes()[image.label], image.conditions));
     if json {
-        let mut summary = summary(&model);
+        let mut summary = summary(model);
         let entry = |(id, class, conditions)| json!({"id": id, "class": class, "conditions": conditions});
         summary["examples"] = images.map(entry).collect();
         return Ok(outln!("{summary}")?);
@@ -83,7 +156,7 @@ pub fn show(args: Show, json: bool) -> Result<()> {
     rows.extend(images.map(|(id, class, conditions)| [id.clone(), class.clone(), conditions.to_string()]));
     print_table(2, &rows)?;
     outln!()?;
-    describe(&model, false)
+    describe_classes(model, false)
 }
 
 fn summary(model: &Model) -> serde_json::Value {
@@ -93,11 +166,11 @@ fn summary(model: &Model) -> serde_json::Value {
         "images": model.support().counts(),
         "cross_validation": model.cross_validation(),
         "false_alarm_rate": model.false_alarm_rate(),
+        "time_window": model.intake().time_window(),
     })
 }
 
-/// Prints what a model has learnt from, and how far it can be trusted.
-pub fn describe(model: &Model, json: bool) -> Result<()> {
+fn describe_classes(model: &Model, json: bool) -> Result<()> {
     let (classes, images, check) = (model.classes(), &model.support().counts(), model.cross_validation());
     check.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));
     for suspect in &check.suspects {

@@ -1,18 +1,21 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use fewshot_core::Evaluation;
 use fewshot_core::report::Page;
-use fewshot_examples::{keep_apart, note, open_classes, outln, print_table, progress_bar};
+use fewshot_core::{AnyModel, Evaluation, GaugeEvaluation};
+use fewshot_examples::{keep_apart, note, open_labelled, outln, print_table, progress_bar};
 
-use crate::ModelArgs;
+use crate::{ModelArgs, TableArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// A folder with a subfolder of images for each class; classes are matched by name
+    /// A folder with a subfolder for each class, or a label table; classes are matched by name
+    #[arg(value_name = "DIR|TABLE")]
     dir: PathBuf,
+    #[command(flatten)]
+    table: TableArgs,
     /// Write a self-contained report
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -22,25 +25,51 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
-    keep_apart(args.report.as_deref(), &[&args.model.model])?;
-    let (model, test, progress) = (args.model.load()?, open_classes(&args.dir)?, progress_bar());
-    let evaluation = Evaluation::of_model(&model, &test, &progress)?;
-    evaluation.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));
+    keep_apart(args.report.as_deref(), &[&args.model.model, &args.dir])?;
+    let (model, progress) = (args.model.load()?, progress_bar());
+    let test = open_labelled(&args.dir, args.table.suiting(&model).throughout())?;
+    let title = format!("{} on {}", args.model.model.file_name().unwrap_or_default().display(), args.dir.display());
+    let page = (args.report.is_some() || args.charts.is_some()).then(|| Page::new(&title));
     // A closed stdout must not cost the report, nor a report that cannot be written the figures.
-    let printed = print(&evaluation, json);
-    if args.report.is_some() || args.charts.is_some() {
-        let title = format!("{} on {}", args.model.model.file_name().unwrap_or_default().display(), args.dir.display());
-        let page = Page::new(&title).evaluation(&model, &test, &evaluation, &progress)?;
+    let (printed, page) = match &model {
+        AnyModel::Classes(model) => {
+            let evaluation = Evaluation::of_model(model, &test, &progress)?;
+            evaluation.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));
+            (print(&evaluation, json), page.map(|page| page.evaluation(model, &test, &evaluation, &progress)))
+        }
+        AnyModel::Quantity(gauge) => {
+            let evaluation = GaugeEvaluation::new(gauge, &test, &progress)?;
+            (print_quantity(&evaluation, json), page.map(|page| page.quantity(gauge, &test, &evaluation)))
+        }
+    };
+    if let Some(page) = page.transpose()? {
         args.report.iter().try_for_each(|file| page.save(file))?;
         args.charts.iter().try_for_each(|folder| page.save_charts(folder))?;
     }
     printed
 }
 
+fn print_clips(rows: &[[String; 5]]) -> Result<()> {
+    if rows.len() > 1 {
+        print_table(1, rows)?;
+        outln!()?;
+    }
+    Ok(())
+}
+
+fn print_quantity(evaluation: &GaugeEvaluation, json: bool) -> Result<()> {
+    if json {
+        return Ok(outln!("{}", serde_json::to_string(evaluation)?)?);
+    }
+    print_clips(&evaluation.clip_table())?;
+    Ok(print_table(1, &evaluation.figures())?)
+}
+
 fn print(evaluation: &Evaluation, json: bool) -> Result<()> {
     if json {
         return Ok(outln!("{}", serde_json::to_string(evaluation)?)?);
     }
+    print_clips(&evaluation.clip_table())?;
     print_table(1, &evaluation.table())?;
     outln!()?;
     let figures = [

@@ -4,6 +4,7 @@ mod change;
 mod demo;
 mod evaluate;
 mod predict;
+mod suggest;
 mod train;
 mod watch;
 
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use fewshot_core::Model;
+use fewshot_core::{AnyModel, Recordings, RecordingsParams};
 
 /// Learns the states of a process from a few images of each, and names them in new frames.
 ///
@@ -29,13 +30,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Learn from a folder that has a subfolder of images for each class
+    /// Learn from a label table, or a folder that has a subfolder of videos or images for each class
     Train(Box<train::Args>),
-    /// Score a model on a folder of classes, and write a report
+    /// Score a model on a label table or a folder of classes, and write a report
     Evaluate(evaluate::Args),
-    /// Name the class of each image
+    /// Answer for each image, and for each frame of a video
     Predict(predict::Args),
-    /// Add images to a class of a model, or teach it a new class, without retraining
+    /// Choose frames to label from unlabelled videos or images
+    Suggest(suggest::Args),
+    /// Add images or videos to a class of a model, or teach it a new class, without retraining
     Add(change::Add),
     /// Remove a class, or one image, from a model
     Remove(change::Remove),
@@ -60,9 +63,28 @@ struct ModelArgs {
 }
 
 impl ModelArgs {
-    fn load(&self) -> Result<Model> {
-        let model = fewshot_examples::load_model(&self.model)?;
-        Ok(model.with_false_alarm_rate(self.false_alarm_rate.unwrap_or(model.false_alarm_rate()))?)
+    fn load(&self) -> Result<AnyModel> {
+        let model = fewshot_examples::load_any(&self.model)?;
+        Ok(self.false_alarm_rate.iter().try_fold(model, |model, &rate| model.with_false_alarm_rate(rate))?)
+    }
+}
+
+/// How a label table is read.
+#[derive(clap::Args)]
+struct TableArgs {
+    /// The heading of the table's labels [default: its last column]
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
+}
+
+impl TableArgs {
+    fn params(&self) -> RecordingsParams {
+        self.column.iter().fold(Recordings::params(), RecordingsParams::column)
+    }
+
+    /// The settings for a set that a model is to meet.
+    fn suiting(&self, model: &AnyModel) -> RecordingsParams {
+        self.params().suiting(model.intake()).quantity(matches!(model, AnyModel::Quantity(_)))
     }
 }
 
@@ -72,6 +94,7 @@ fn main() -> ExitCode {
         Command::Train(args) => train::run(*args, json),
         Command::Evaluate(args) => evaluate::run(args, json),
         Command::Predict(args) => predict::run(args, json),
+        Command::Suggest(args) => suggest::run(args, json),
         Command::Add(args) => change::add(args, json),
         Command::Remove(args) => change::remove(args, json),
         Command::Move(args) => change::move_image(args, json),

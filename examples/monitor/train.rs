@@ -1,23 +1,38 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use fewshot_core::augment::{Intake, Region};
-use fewshot_core::{Dataset, Image, Model, Subset};
-use fewshot_examples::{device, open_classes, progress_bar};
+use fewshot_core::augment::{Blend, Intake, Region, TimeWindow};
+use fewshot_core::{AnyModel, Dataset, Image, Model, RecordingsParams, Subset};
+use fewshot_examples::{device, keep_apart, open_labelled, progress_bar};
 use fewshot_nn::{Architecture, Encoder, Network, Training, Weights};
 use fewshot_proto::{Learner, Prototypical};
 use fewshot_siamese::Siamese;
 
+/// A network learns more from more frames, and takes no longer for them.
+const NETWORK_FRAMES: usize = 40;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder with a subfolder of images for each class
+    /// A folder with a subfolder of videos or images for each class, or a table of files, times and labels
+    #[arg(value_name = "DIR|TABLE")]
     dir: PathBuf,
+    #[command(flatten)]
+    table: crate::TableArgs,
+    /// Learn the table's labels as a number
+    #[arg(long, conflicts_with_all = ["val", "time_blocks"])]
+    quantity: bool,
+    /// The frames to take from each class's videos [default: 12 to 40; 40 to train a network]
+    #[arg(long, value_name = "N")]
+    frames: Option<usize>,
+    /// The time before each frame that the model may look at; 0 for single frames [default: 0.5; 0 to train a network]
+    #[arg(long, value_name = "SECONDS")]
+    window: Option<f64>,
     /// The model file to write
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
     /// More images of the same classes, to pick the best epoch and to calibrate confidence and novelty
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR|TABLE")]
     val: Option<PathBuf>,
     /// Hold out blocks of this many consecutive frames together, where a class is one long recording
     #[arg(long, value_name = "FRAMES")]
@@ -88,17 +103,25 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let folder = args.out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     ensure!(folder.is_dir(), "cannot write {}: there is no folder {}", args.out.display(), folder.display());
     ensure!(!args.out.is_dir(), "{} is a folder: --out takes the name of a file", args.out.display());
+    keep_apart(Some(&args.out), &[&args.dir, args.val.as_ref().unwrap_or(&args.dir)])?;
     ensure!(args.false_alarm_rate > 0.0 && args.false_alarm_rate < 1.0, "--false-alarm-rate must lie between 0 and 1");
 
-    let train = open_classes(&args.dir)?;
+    let params = args.table.params().quantity(args.quantity).window(args.window());
+    let params =
+        params.with(args.frames.or(args.trains_a_network().then_some(NETWORK_FRAMES)), RecordingsParams::frames);
+    let train = open_labelled(&args.dir, params.clone())?;
     let blocks = args.time_blocks.map(|frames| Subset::time_blocks(&train, frames)).transpose()?;
     let train = blocks.as_ref().map_or(&train as &dyn Dataset, |blocks| blocks);
-    let validation = args.val.as_deref().map(open_classes).transpose()?;
-    let validation = validation.as_ref().map(|folder| folder as &dyn Dataset);
-    let model = if args.trains_a_network() {
-        args.network(train, validation)?
-    } else {
-        args.default_learner(train, validation)?
+    let validation = args.val.as_deref().map(|path| open_labelled(path, params)).transpose()?;
+    let validation = validation.as_ref().map(|set| set as &dyn Dataset);
+    let model: AnyModel = match (args.trains_a_network(), args.quantity, validation) {
+        (true, true, _) => {
+            bail!("a quantity is learnt on pretrained features, so leave out the flags that train a network")
+        }
+        (true, false, _) => args.network(train, validation)?.into(),
+        (false, true, _) => args.default_learner()?.fit_quantity(train)?.into(),
+        (false, false, None) => args.default_learner()?.fit(train)?.into(),
+        (false, false, Some(validation)) => args.default_learner()?.fit_with_validation(train, validation)?.into(),
     };
     let model = model.with_false_alarm_rate(args.false_alarm_rate)?;
     model.save(&args.out)?;
@@ -115,6 +138,10 @@ impl Args {
             || self.checkpoint.is_some()
     }
 
+    fn window(&self) -> f64 {
+        self.window.unwrap_or(if self.trains_a_network() { 0.0 } else { TimeWindow::SECONDS })
+    }
+
     fn weights(&self) -> Weights {
         self.weights.clone().map_or(Weights::Hub, Weights::Path)
     }
@@ -124,7 +151,7 @@ impl Args {
         Ok(Intake::default().with(self.region, Intake::region).with(mask.as_ref(), Intake::mask))
     }
 
-    fn default_learner(&self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
+    fn default_learner(&self) -> Result<Learner> {
         let learner = if self.preset == Some(Preset::Fast) { Learner::fast() } else { Learner::default() }
             .with(self.encoder, Learner::encoder)
             .with(self.size, Learner::size)
@@ -135,8 +162,7 @@ impl Args {
             .seed(self.seed)
             .intake(self.intake()?)
             .progress(progress_bar());
-        Ok(validation
-            .map_or_else(|| learner.fit(train), |validation| learner.fit_with_validation(train, validation))?)
+        Ok(learner)
     }
 
     fn network(&self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
@@ -151,13 +177,14 @@ impl Args {
             false => Network::random(architecture, 3, self.seed, &device()?)?,
         }
         .int8(self.int8);
+        let window = Some(TimeWindow { seconds: self.window(), blend: Blend::Mean });
         let training = if paper { Training::paper() } else { encoder.training() }
             .with(self.size, Training::size)
             .with(self.epochs, Training::epochs)
             .with(self.learning_rate, Training::learning_rate)
             .with(self.checkpoint.clone(), Training::checkpoint)
             .seed(self.seed)
-            .intake(self.intake()?)
+            .intake(self.intake()?.over(window.filter(|window| window.seconds != 0.0)))
             .progress(progress_bar());
 
         let (name, model) = if self.method == Method::Siamese {

@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fewshot_core::Model;
 use fewshot_core::augment::Region;
 use fewshot_core::source::{Source, VideoParams};
 use fewshot_core::stream::{Answer, Counts, Event, EventKind, Evidence, Hook, ModelFile, Notice, Origin, Span};
 use fewshot_core::stream::{StreamParams, Watch};
+use fewshot_core::{AnyModel, Detail, Gauge, significant};
 use fewshot_examples::{note, outln, registry};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -27,6 +27,12 @@ pub struct Args {
     regions: Vec<Region>,
     #[command(flatten)]
     rules: Rules,
+    /// For a quantity: the value under which its state is `low`
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    low: Option<f64>,
+    /// For a quantity: the value over which its state is `high`
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    high: Option<f64>,
     /// Stop after the images that a folder holds now, whether or not an earlier watch has read them
     #[arg(long, conflicts_with = "live")]
     once: bool,
@@ -97,9 +103,11 @@ fn seconds(text: &str) -> Result<Duration> {
 
 pub fn run(args: Args, json: bool) -> Result<()> {
     let (registry, rate, rules) = (registry()?, args.model.false_alarm_rate, args.rules);
+    let (low, high) = (args.low, args.high);
     let model = ModelFile::open(&args.model.model, move |path| {
-        let model = Model::load(path, &registry)?;
-        model.with_false_alarm_rate(rate.unwrap_or(model.false_alarm_rate()))
+        let model =
+            rate.iter().try_fold(AnyModel::load(path, &registry)?, |model, &rate| model.with_false_alarm_rate(rate))?;
+        Ok(if low.or(high).is_some() { Gauge::try_from(model)?.with_limits(low, high)?.into() } else { model })
     })?;
     let hook = args.on_event.as_deref().map(hook).transpose()?;
     let limit = u64::from(args.evidence_limit) * 1_000_000;
@@ -155,12 +163,14 @@ fn print(notice: Notice, args: &Args, json: bool) -> Result<()> {
     };
     match notice {
         Notice::Event(event) if json => outln!("{}", serde_json::to_string(&event)?)?,
-        Notice::Event(event) => line(&event.origin, event.seconds, event.frame, describe(&event))?,
+        Notice::Event(event) => {
+            line(&event.origin, event.seconds, event.frame, describe(&event) + &reading(&event.detail))?
+        }
         Notice::Frame(answer) if args.frames && json => outln!("{}", serde_json::to_string(&answer)?)?,
-        Notice::Frame(Answer { origin, seconds, frame, class, confidence, unknown, .. }) if args.frames => {
+        Notice::Frame(Answer { origin, seconds, frame, class, confidence, unknown, detail, .. }) if args.frames => {
             let what =
                 if unknown { format!("(unknown, nearest: {class})") } else { format!("({class}, {confidence:.3})") };
-            line(&origin, seconds, frame, what)?;
+            line(&origin, seconds, frame, what + &reading(&detail))?;
         }
         Notice::Warning(problem) => note(format!("warning: {problem}")),
         Notice::Reloaded => note("the model has changed, and the new one is in use"),
@@ -173,6 +183,11 @@ fn print(notice: Notice, args: &Args, json: bool) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+fn reading(detail: &Detail) -> String {
+    let Some((value, (_, high))) = detail.value.zip(detail.interval) else { return String::new() };
+    format!("  {} ± {}", significant(value, high - value), significant(high - value, high - value))
 }
 
 fn describe(Event { kind, class, previous, shares, trouble, cause, dropped, .. }: &Event) -> String {

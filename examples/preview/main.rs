@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use fewshot_augment::{Frames, Image, Intake, Pipeline, Pixels, Region, Summary, Transform};
+use fewshot_core::{Playback, count_frames, is_video_file};
 use fewshot_examples::{outln, run};
 
 const COLUMNS: usize = 4;
@@ -16,7 +17,7 @@ const GAP: usize = 4;
 #[derive(Parser)]
 #[command(name = "preview")]
 struct Arguments {
-    /// The image file.
+    /// The image file, or a video, whose first frame is taken.
     file: PathBuf,
     /// Write a PNG of the flame paper's test view, followed by eleven of its training views.
     #[arg(long, value_name = "SHEET.png")]
@@ -45,22 +46,28 @@ fn main() -> ExitCode {
 fn preview(arguments: &Arguments) -> Result<()> {
     let mask = arguments.mask.as_ref().unwrap_or(&arguments.file);
     fewshot_examples::keep_apart(arguments.out.as_deref(), &[&arguments.file, mask])?;
-    let (summary, frames) = (Summary::open(&arguments.file)?, Frames::open(&arguments.file)?);
-    let frame = frames.get(0)?;
+    let (summary, frame, frames) = if is_video_file(&arguments.file) {
+        let mut playback = Playback::open(&arguments.file, &Intake::default())?;
+        let frame = playback.next().context("the video has no frame")??.1;
+        (Summary::of(&frame), frame, count_frames(&arguments.file)?)
+    } else {
+        let (summary, frames) = (Summary::open(&arguments.file)?, Frames::open(&arguments.file)?);
+        (summary, frames.get(0)?, frames.len())
+    };
     if let Some(path) = &arguments.out {
         let png = sheet(&views(&frame, arguments)?)?.to_png()?;
         fewshot_core::internal::write_atomically(path, |file| file.write_all(&png))?;
     }
     let text = if arguments.json {
         let mut json = serde_json::to_value(summary)?;
-        json["frames"] = frames.len().into();
+        json["frames"] = frames.into();
         json["depth"] = frame.depth().to_string().into();
         json.to_string()
     } else {
         let Summary { width, height, channels, min, max, mean, .. } = summary;
         format!(
             "size      {width}×{height}\nchannels  {channels}\nframes    {}\nread as   {}\nvalues    {} to {}, mean {}",
-            frames.len(),
+            frames,
             frame.depth(),
             min as f32,
             max as f32,

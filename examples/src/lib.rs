@@ -6,7 +6,7 @@ mod terminal;
 use std::path::Path;
 
 use anyhow::Result;
-use fewshot_core::{Folder, Model, Registry};
+use fewshot_core::{AnyModel, Model, Recordings, RecordingsParams, Registry};
 use fewshot_nn::Device;
 pub use terminal::{note, print_line, print_table, progress_bar, run};
 
@@ -29,6 +29,11 @@ pub fn load_model(path: &Path) -> Result<Model> {
     Ok(Model::load(path, &registry()?)?)
 }
 
+/// As [`load_model`], for a model of whichever kind.
+pub fn load_any(path: &Path) -> Result<AnyModel> {
+    Ok(AnyModel::load(path, &registry()?)?)
+}
+
 /// Refuses to write a report or a picture over a file that the same command reads or writes for another purpose.
 pub fn keep_apart(output: Option<&Path>, others: &[&Path]) -> Result<()> {
     let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
@@ -38,14 +43,14 @@ pub fn keep_apart(output: Option<&Path>, others: &[&Path]) -> Result<()> {
     }
 }
 
-/// Opens a folder of classes, and says what in it was left out.
-pub fn open_classes(path: &Path) -> Result<Folder> {
-    let folder = Folder::open(path)?;
-    if let [first, others @ ..] = folder.skipped() {
+/// Opens a folder of classes or a label table, and says what in it was left out.
+pub fn open_labelled(path: &Path, params: RecordingsParams) -> Result<Recordings> {
+    let set = params.open(path)?;
+    if let [first, others @ ..] = set.skipped() {
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        note(format!("Left out, as not an image of any class: {}{others}", first.display()));
+        note(format!("Left out, as not an image of any class: {first}{others}"));
     }
-    Ok(folder)
+    Ok(set)
 }
 
 /// Every Rust snippet in the manual is compiled as it is shown.
@@ -67,6 +72,8 @@ mod manual {
     mod monitoring {}
     #[doc = include_str!("../../docs/ranking.md")]
     mod ranking {}
+    #[doc = include_str!("../../docs/recordings.md")]
+    mod recordings {}
     #[doc = include_str!("../../docs/training.md")]
     mod training {}
 }

@@ -39,6 +39,12 @@ pub enum Error {
     /// An image has no label where one is needed.
     #[error("{id} has no label")]
     Unlabelled { id: String },
+    /// An image has no number where a quantity is learnt or tested.
+    #[error("{id} has no value: a quantity needs a finite number for each image")]
+    NoValue { id: String },
+    /// There is no change in the quantity to learn from.
+    #[error("learning a quantity needs at least 2 different values, but all {images} images have the same")]
+    OneValue { images: usize },
     /// A test set and a classifier have no class in common.
     #[error("none of the classes {found:?} is among the model's: {known:?}")]
     NoSharedClass { found: Vec<String>, known: Vec<String> },
@@ -52,6 +58,9 @@ pub enum Error {
     /// A video file or camera could not be read.
     #[error("{input}: {reason}")]
     Video { input: String, reason: String },
+    /// A file is not a table that can be read, or one of its rows is at fault.
+    #[error("{}: {reason}", path.display())]
+    Table { path: PathBuf, reason: String },
     /// The command that is run on each event failed, or could not keep up.
     #[error("the command `{program}` {reason}")]
     Hook { program: String, reason: String },

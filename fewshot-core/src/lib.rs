@@ -3,7 +3,7 @@
 //! # Features
 //!
 //! - `report` (on by default) writes HTML pages: the module `report`.
-//! - `video` (on by default) reads videos and cameras through ffmpeg, and watches sources unattended.
+//! - `video` (on by default) reads videos and cameras through ffmpeg, learns from recordings and label tables, and watches sources unattended.
 
 // Some helpers of streams and evaluation serve only the optional parts.
 #![cfg_attr(not(all(feature = "report", feature = "video")), allow(dead_code))]
@@ -18,26 +18,37 @@ mod head;
 mod model;
 mod novelty;
 mod progress;
+#[cfg(feature = "video")]
+mod recordings;
 #[cfg(feature = "report")]
 pub mod report;
 pub mod sample;
 pub mod source;
 pub mod stream;
+mod suggest;
 mod traits;
 
-pub use data::{Folder, Memory, Subset, Transformed, classify_all, classify_each, embed_all, fit_intake, labels};
+pub use data::{
+    Folder, Memory, Subset, Transformed, answer_each, classify_all, classify_each, embed_all, fit_intake, labels,
+    values,
+};
 pub use error::{Error, Result};
 pub use evaluate::*;
 pub use explain::{Neighbour, TrainingCopy};
 pub use fewshot_augment as augment;
 pub use fewshot_augment::{Image, Part, Registry, Transform};
 pub use head::{Head, Knn, Prototypes, Ridge, Support};
-pub use model::{Epoch, History, Model, ModelError, ModelParams, register};
+pub use model::{
+    AnyModel, Epoch, Gauge, GaugeAccuracy, History, Measurement, Model, ModelError, ModelParams, register,
+};
 pub use ndarray;
 pub use novelty::SceneChange;
 pub use progress::{Progress, Step};
+#[cfg(feature = "video")]
+pub use recordings::{Playback, Recordings, RecordingsParams, count_frames, is_video_file};
 pub use sample::mix_seed;
-pub use traits::{Classifier, Dataset, Embedder, Prediction};
+pub use suggest::{Suggestion, suggest};
+pub use traits::{Classifier, Dataset, Detail, Embedder, Moment, Prediction};
 pub use validate::{CrossValidation, Example, Suspect};
 
 augment::debug_as_name!(dyn Classifier + '_, dyn Dataset + '_, dyn Embedder + '_, dyn Head + '_, Progress);
@@ -47,6 +58,9 @@ augment::debug_as_name!(dyn Classifier + '_, dyn Dataset + '_, dyn Embedder + '_
 pub mod linalg;
 #[doc(hidden)]
 pub mod stats;
+#[cfg(feature = "tables")]
+#[doc(hidden)]
+pub mod table;
 #[doc(hidden)]
 pub mod validate;
 #[doc(hidden)]

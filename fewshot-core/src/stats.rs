@@ -37,7 +37,7 @@ pub fn members(labels: impl IntoIterator<Item = usize>, classes: usize) -> Vec<V
 }
 
 /// At most `most` of the items, evenly spaced.
-pub(crate) fn evenly(items: impl IntoIterator<Item = usize>, most: usize) -> Vec<usize> {
+pub fn evenly(items: impl IntoIterator<Item = usize>, most: usize) -> Vec<usize> {
     let items = Vec::from_iter(items);
     let kept = items.len().min(most);
     (0..kept).map(|position| items[position * items.len() / kept]).collect()

@@ -1,4 +1,6 @@
 use ndarray::Array2;
+use rayon::prelude::*;
+use serde::Serialize;
 
 use crate::stats::argmax;
 use crate::{Error, Image, Part, Result, SceneChange, augment};
@@ -21,6 +23,12 @@ pub trait Dataset: Send + Sync {
         self.image(index)
     }
 
+    /// The [reduced image](Self::reduced_image) at each of these indices. They are read in parallel, unless the set has a
+    /// quicker way.
+    fn reduced_images(&self, indices: &[usize], least_side: usize) -> Vec<Result<Image>> {
+        indices.par_iter().map(|&index| self.reduced_image(index, least_side)).collect()
+    }
+
     /// What errors and reports call the image, such as its path.
     fn id(&self, index: usize) -> String {
         format!("image {index}")
@@ -41,10 +49,37 @@ pub trait Dataset: Send + Sync {
         None
     }
 
+    /// The measured quantity that the image shows, if it is known.
+    fn value(&self, _index: usize) -> Option<f64> {
+        None
+    }
+
+    /// The name of that quantity.
+    fn quantity(&self) -> Option<&str> {
+        None
+    }
+
     /// The clip or block of time that the image comes from. A group is always held out as a whole.
     fn group(&self, _index: usize) -> Option<usize> {
         None
     }
+
+    /// Where the image lies in a recording, if it is a frame of one.
+    fn moment(&self, _index: usize) -> Option<Moment> {
+        None
+    }
+}
+
+/// A frame's place in a recording.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Moment {
+    /// The recording's name, such as its path.
+    #[serde(rename = "path")]
+    pub recording: String,
+    /// The frame's number, from 0.
+    pub frame: u64,
+    /// Its time.
+    pub seconds: f64,
 }
 
 /// Turns images into feature vectors.
@@ -89,6 +124,18 @@ impl Prediction {
     }
 }
 
+/// What a classifier knows of a frame beyond its class.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Detail {
+    /// The quantity that a [`Gauge`](crate::Gauge) has read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+    /// Its prediction interval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<(f64, f64)>,
+}
+
 /// Any model that names the class of an image.
 pub trait Classifier: Send + Sync {
     /// The class names, in the order of [`Prediction::probabilities`].
@@ -96,6 +143,16 @@ pub trait Classifier: Send + Sync {
 
     /// One prediction an image.
     fn classify(&self, images: &[Image]) -> Result<Vec<Prediction>>;
+
+    /// The prediction for one frame of a [`Stream`](crate::stream::Stream), with whatever else its events should carry.
+    fn examine(&self, frame: &Image) -> Result<(Prediction, Detail)> {
+        Ok((crate::data::answer_one(|frame| self.classify(frame), frame)?, Detail::default()))
+    }
+
+    /// What gives each frame its past, if the classifier looks across frames: see [`augment::Lookback::for_intake`].
+    fn lookback(&self) -> Option<augment::Lookback> {
+        None
+    }
 
     /// The shorter side beyond which frames are of no more use, for [`Image::open_reduced`].
     fn least_side(&self) -> usize {

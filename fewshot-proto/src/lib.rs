@@ -31,7 +31,7 @@ mod prototypical;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use fewshot_core::augment::{Intake, RawFormat, RawFrame, Region};
+pub use fewshot_core::augment::{Blend, Intake, Lookback, RawFormat, RawFrame, Region, TimeWindow};
 #[cfg(feature = "report")]
 pub use fewshot_core::report::Page;
 pub use fewshot_core::stream::Stream;
@@ -54,7 +54,12 @@ pub fn register(registry: &mut Registry, device: &Device) {
 /// Reads a saved model, to run on the CPU. For another device or your own parts, see [`register`] and [`Model::load`].
 /// Fails if the file cannot be read, is damaged, has a later format or holds an unknown kind of part.
 pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+    Ok(load_any(path)?.try_into()?)
+}
+
+/// As [`load`], for a model of whichever kind: `let gauge: Gauge = load_any(path)?.try_into()?`. Fails as `load` does.
+pub fn load_any(path: impl AsRef<Path>) -> Result<AnyModel> {
     let mut registry = Registry::default();
     register(&mut registry, &Device::Cpu);
-    Ok(Model::load(path, &registry)?)
+    Ok(AnyModel::load(path, &registry)?)
 }

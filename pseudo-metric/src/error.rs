@@ -79,7 +79,10 @@ fn naming_hint(classes: &[String]) -> &'static str {
 /// An error of this crate that has passed through one of the core's traits gets its own type back.
 impl From<fewshot_core::Error> for Error {
     fn from(error: fewshot_core::Error) -> Self {
-        error.recover(Self::Core)
+        match error {
+            fewshot_core::Error::Table { path, reason } => Self::Table { path, reason },
+            error => error.recover(Self::Core),
+        }
     }
 }
 

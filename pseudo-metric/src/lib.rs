@@ -69,7 +69,7 @@ pub use correlation::Correlation;
 pub use error::{Error, Result};
 use fewshot_core::linalg;
 #[cfg(feature = "tables")]
-pub use input::{Folders, Origin, Table, Tables, Target, open_labelled};
+pub use input::{Folders, Origin, Table, Tables, Target};
 pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};
 pub use metric::{Direction, Evidence, Metric};
 pub use ndarray;

@@ -64,6 +64,16 @@ pub struct Summary {
     pub mean: f64,
 }
 
+impl Summary {
+    /// That of an image that has no file of its own, such as a frame of a video.
+    pub fn of(image: &Image) -> Self {
+        let colour = if image.channels() == 1 { Colour::Grey } else { Colour::Rgb };
+        let (width, height, samples) = (image.width(), image.height(), image.pixels().clone());
+        let orientation = Orientation::NoTransforms;
+        Stored { width, height, colour, samples, alpha: None, full_scale: 1.0, orientation, no_data: None }.summary()
+    }
+}
+
 impl Stored {
     /// Takes at least `colour.channels()` samples a pixel, of which the next is opacity if `has_alpha`.
     pub(super) fn new(width: usize, height: usize, colour: Colour, samples: Pixels, has_alpha: bool) -> Self {

@@ -10,7 +10,7 @@ use crate::augment::{Frames, is_image_file};
 use crate::error::item;
 use crate::{Dataset, Error, Image, Result};
 
-/// Image files on disk, read on demand.
+/// Image files on disk, read on demand. For videos or a label table, see `Recordings`.
 ///
 /// Names sort as people count (`frame2` before `frame10`). Hidden files, `Thumbs.db` and the like are passed over,
 /// links are followed unless they loop, and each page of a multi-page TIFF is an image.
@@ -44,7 +44,12 @@ impl Folder {
     /// Within a class, each further subfolder or multi-page file is a clip: its images share a [`Dataset::group`].
     /// Fails if the folder cannot be listed, or no subfolder has an image.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = folder.as_ref();
+        let this = Self::scan_classes(folder.as_ref())?;
+        if this.is_empty() { Err(Error::NoClassFolders { path: folder.as_ref().into() }) } else { Ok(this) }
+    }
+
+    /// As [`open`](Self::open), but the set may be empty.
+    pub(crate) fn scan_classes(folder: &Path) -> Result<Self> {
         let mut this = Self::default();
         let mut names = Vec::new();
         for child in list(folder, &mut |loose| this.skipped.push(loose))? {
@@ -55,9 +60,6 @@ impl Folder {
             } else {
                 names.resize(this.len(), escaped(child.file_name().unwrap_or_default()));
             }
-        }
-        if this.is_empty() {
-            return Err(Error::NoClassFolders { path: folder.into() });
         }
         sort_paths(&mut this.skipped);
         let labels;
@@ -71,15 +73,27 @@ impl Folder {
     /// A file named here is taken whatever it holds, so a missing or bad one is an error when its image is read.
     pub fn unlabelled(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+        let this = Self::scan(&paths)?;
+        if this.is_empty() { Err(Error::NoImages { paths }) } else { Ok(this) }
+    }
+
+    /// As [`unlabelled`](Self::unlabelled), but the set may be empty.
+    pub(crate) fn scan(paths: &[PathBuf]) -> Result<Self> {
         let mut this = Self::default();
-        for path in &paths {
+        for path in paths {
             if path.is_dir() {
                 this.add_folder(path)?;
             } else {
                 this.add_file(path.clone(), path, several_pages(path), None);
             }
         }
-        if this.is_empty() { Err(Error::NoImages { paths }) } else { Ok(this) }
+        Ok(this)
+    }
+
+    /// Adds a file that a table in `folder` names.
+    pub(crate) fn add_listed(&mut self, file: &Path, folder: &Path) {
+        let top = file.strip_prefix(folder).ok().and_then(|name| name.iter().next()).map(|first| folder.join(first));
+        self.add_file(file.into(), top.as_deref().unwrap_or(file), several_pages(file), None);
     }
 
     /// The file that holds the image at an index; the empty path if there is no such image.

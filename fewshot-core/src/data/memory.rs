@@ -8,6 +8,7 @@ pub struct Memory {
     images: Vec<Image>,
     classes: Vec<String>,
     labels: Vec<usize>,
+    values: Vec<f64>,
     groups: Vec<usize>,
 }
 
@@ -16,7 +17,13 @@ impl Memory {
     pub fn new(examples: impl IntoIterator<Item = (Image, impl Into<String>)>) -> Self {
         let (images, names): (_, Vec<String>) = examples.into_iter().map(|(image, name)| (image, name.into())).unzip();
         let (classes, labels) = super::names::sort_classes(&names);
-        Self { images, classes, labels, groups: Vec::new() }
+        Self { images, classes, labels, ..Self::default() }
+    }
+
+    /// Images with the [values](Dataset::value) of a quantity.
+    pub fn measured(examples: impl IntoIterator<Item = (Image, f64)>) -> Self {
+        let (images, values) = examples.into_iter().unzip();
+        Self { images, values, ..Self::default() }
     }
 
     /// Images without labels.
@@ -46,6 +53,10 @@ impl Dataset for Memory {
 
     fn label(&self, index: usize) -> Option<usize> {
         self.labels.get(index).copied()
+    }
+
+    fn value(&self, index: usize) -> Option<f64> {
+        self.values.get(index).copied()
     }
 
     fn group(&self, index: usize) -> Option<usize> {

@@ -11,10 +11,9 @@ pub use folder::Folder;
 pub use listing::list_folder;
 pub(crate) use listing::{natural_key, sort_paths, walk};
 pub use memory::Memory;
-pub(crate) use names::{class_name, match_classes};
+pub(crate) use names::{class_name, escaped, match_classes, sort_classes};
 pub use names::{find_class, labels_among};
 use ndarray::Array2;
-use rayon::prelude::*;
 pub use subset::Subset;
 pub use transformed::Transformed;
 
@@ -31,6 +30,12 @@ pub fn labels(dataset: &dyn Dataset) -> Result<Vec<usize>> {
     (0..dataset.len()).map(|index| label(index).ok_or_else(|| Error::Unlabelled { id: dataset.id(index) })).collect()
 }
 
+/// Every image's [value](Dataset::value), or an error that names the first image without a finite one.
+pub fn values(dataset: &dyn Dataset) -> Result<Vec<f64>> {
+    let value = |index| dataset.value(index).filter(|value| value.is_finite());
+    (0..dataset.len()).map(|index| value(index).ok_or_else(|| Error::NoValue { id: dataset.id(index) })).collect()
+}
+
 /// The images at these indices, read in parallel. An error is that of the first bad image.
 pub fn read_images(dataset: &dyn Dataset, indices: impl IntoIterator<Item = usize>) -> Result<Vec<Image>> {
     batches(&Subset::new(dataset, indices)?, usize::MAX).flat_map(|(_, images)| images).collect()
@@ -40,7 +45,7 @@ pub fn read_images(dataset: &dyn Dataset, indices: impl IntoIterator<Item = usiz
 fn batches(dataset: &dyn Dataset, least_side: usize) -> impl Iterator<Item = (Vec<usize>, Vec<Result<Image>>)> {
     (0..dataset.len()).step_by(BATCH).map(move |start| {
         let indices = Vec::from_iter(start..dataset.len().min(start + BATCH));
-        let images = indices.par_iter().map(|&index| dataset.reduced_image(index, least_side)).collect();
+        let images = dataset.reduced_images(&indices, least_side);
         (indices, images)
     })
 }
@@ -99,25 +104,40 @@ pub fn classify_each<'a>(
     classifier: &'a dyn Classifier,
     dataset: &'a dyn Dataset,
 ) -> impl Iterator<Item = Result<Prediction>> + 'a {
-    batches(dataset, classifier.least_side()).flat_map(move |(indices, read)| {
-        let mut images = Vec::new();
-        let read: Vec<Result<()>> = read.into_iter().map(|image| image.map(|image| images.push(image))).collect();
-        let mut answers = match classifier.classify(&images) {
-            Ok(predictions) if predictions.len() == images.len() => predictions.into_iter().map(Ok).collect(),
-            _ => images.iter().map(|image| classify_one(classifier, image)).collect::<Vec<_>>(),
-        }
-        .into_iter();
-        indices.into_iter().zip(read).map(move |(index, read)| {
-            read?;
-            answers.next().expect("one for each image read").map_err(|error| error.about(dataset.id(index)))
-        })
+    answer_each(dataset, classifier.least_side(), |images| classifier.classify(images))
+}
+
+/// As [`classify_each`], for whatever `answer` makes of a batch of images that are reduced to `least_side`.
+pub fn answer_each<'a, A: 'a>(
+    dataset: &'a dyn Dataset,
+    least_side: usize,
+    answer: impl Fn(&[Image]) -> Result<Vec<A>> + 'a,
+) -> impl Iterator<Item = Result<A>> + 'a {
+    batches(dataset, least_side).flat_map(move |(indices, read)| {
+        let answers = indices.into_iter().zip(answer_batch(read, &answer));
+        answers.map(move |(index, answer)| answer?.map_err(|error| error.about(dataset.id(index))))
     })
 }
 
-pub(crate) fn classify_one(classifier: &dyn Classifier, image: &Image) -> Result<Prediction> {
-    let mut predictions = classifier.classify(std::slice::from_ref(image))?;
-    one_each("predictions", predictions.len(), 1)?;
-    Ok(predictions.remove(0))
+/// For each image, whether it was read and then its answer. One that fails does not cost the others theirs.
+pub(crate) fn answer_batch<A>(
+    read: Vec<Result<Image>>,
+    answer: impl Fn(&[Image]) -> Result<Vec<A>>,
+) -> Vec<Result<Result<A>>> {
+    let mut images = Vec::new();
+    let read: Vec<Result<()>> = read.into_iter().map(|image| image.map(|image| images.push(image))).collect();
+    let mut answers = match answer(&images) {
+        Ok(answers) if answers.len() == images.len() => answers.into_iter().map(Ok).collect(),
+        _ => images.iter().map(|image| answer_one(&answer, image)).collect::<Vec<_>>(),
+    }
+    .into_iter();
+    read.into_iter().map(|read| read.map(|()| answers.next().expect("one for each image read"))).collect()
+}
+
+pub(crate) fn answer_one<A>(answer: impl Fn(&[Image]) -> Result<Vec<A>>, image: &Image) -> Result<A> {
+    let mut answers = answer(std::slice::from_ref(image))?;
+    one_each("predictions", answers.len(), 1)?;
+    Ok(answers.remove(0))
 }
 
 /// Hands `work` each batch of a data set in order, with its indices. Fails if an image cannot be read, `work` fails, or

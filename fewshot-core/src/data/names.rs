@@ -42,13 +42,13 @@ pub(crate) fn class_name(name: &str) -> String {
 }
 
 /// A file's name as text. Bytes that are not UTF-8 are written as `\xe9`, so that different names stay different.
-pub(super) fn escaped(name: &OsStr) -> String {
+pub(crate) fn escaped(name: &OsStr) -> String {
     let chunks = name.as_encoded_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// The distinct names in natural order, and each name's position among them.
-pub(super) fn sort_classes(names: &[String]) -> (Vec<String>, Vec<usize>) {
+pub(crate) fn sort_classes(names: &[String]) -> (Vec<String>, Vec<usize>) {
     let names: Vec<String> = names.iter().map(|name| class_name(name)).collect();
     let mut classes: Vec<&String> = BTreeSet::from_iter(&names).into_iter().collect();
     classes.sort_by_cached_key(|name| natural_key(name));

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use crate::error::item;
-use crate::{Dataset, Error, Image, Result};
+use crate::{Dataset, Error, Image, Moment, Result};
 
 /// Some images of another data set, with all of its class names.
 #[derive(Clone, Debug)]
@@ -61,6 +61,13 @@ impl Dataset for Subset<'_> {
         self.dataset.reduced_image(*item("image", &self.indices, index)?, least_side)
     }
 
+    fn reduced_images(&self, indices: &[usize], least_side: usize) -> Vec<Result<Image>> {
+        match indices.iter().map(|&index| self.indices.get(index).copied()).collect::<Option<Vec<_>>>() {
+            Some(own) => self.dataset.reduced_images(&own, least_side),
+            None => indices.iter().map(|&index| self.reduced_image(index, least_side)).collect(),
+        }
+    }
+
     fn id(&self, index: usize) -> String {
         self.indices.get(index).map(|&index| self.dataset.id(index)).unwrap_or_default()
     }
@@ -75,6 +82,18 @@ impl Dataset for Subset<'_> {
 
     fn label(&self, index: usize) -> Option<usize> {
         self.dataset.label(*self.indices.get(index)?)
+    }
+
+    fn value(&self, index: usize) -> Option<f64> {
+        self.dataset.value(*self.indices.get(index)?)
+    }
+
+    fn quantity(&self) -> Option<&str> {
+        self.dataset.quantity()
+    }
+
+    fn moment(&self, index: usize) -> Option<Moment> {
+        self.dataset.moment(*self.indices.get(index)?)
     }
 
     fn group(&self, index: usize) -> Option<usize> {

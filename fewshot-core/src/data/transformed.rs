@@ -1,4 +1,6 @@
-use crate::{Dataset, Error, Image, Result, Transform};
+use rayon::prelude::*;
+
+use crate::{Dataset, Error, Image, Moment, Result, Transform};
 
 /// Another data set's images through a transform, with their names, labels and groups. The transform gets the seed 0.
 #[derive(Clone, Copy, Debug)]
@@ -10,7 +12,14 @@ impl Dataset for Transformed<'_> {
     }
 
     fn image(&self, index: usize) -> Result<Image> {
-        self.1.apply(&self.0.image(index)?, 0).map_err(|cause| Error::from(cause).about(self.id(index)))
+        self.reduced_images(&[index], usize::MAX).remove(0)
+    }
+
+    fn reduced_images(&self, indices: &[usize], _least_side: usize) -> Vec<Result<Image>> {
+        let apply = |(image, &index): (Result<Image>, &usize)| {
+            self.1.apply(&image?, 0).map_err(|cause| Error::from(cause).about(self.id(index)))
+        };
+        self.0.reduced_images(indices, usize::MAX).into_par_iter().zip(indices).map(apply).collect()
     }
 
     fn id(&self, index: usize) -> String {
@@ -27,6 +36,18 @@ impl Dataset for Transformed<'_> {
 
     fn label(&self, index: usize) -> Option<usize> {
         self.0.label(index)
+    }
+
+    fn value(&self, index: usize) -> Option<f64> {
+        self.0.value(index)
+    }
+
+    fn quantity(&self) -> Option<&str> {
+        self.0.quantity()
+    }
+
+    fn moment(&self, index: usize) -> Option<Moment> {
+        self.0.moment(index)
     }
 
     fn group(&self, index: usize) -> Option<usize> {

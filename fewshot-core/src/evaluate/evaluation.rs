@@ -3,8 +3,10 @@ use std::time::{Duration, Instant};
 use serde::{Serialize, Serializer};
 
 use super::confusion::{mean, ratio};
-use super::{Confusion, Scores, expected_calibration_error};
+use super::quantity::percent;
+use super::{Clip, Confusion, Scores, expected_calibration_error};
 use crate::data::{class_name, for_each_batch, match_classes};
+use crate::stats::{argmax, counts};
 use crate::{Classifier, Dataset, Error, Model, Prediction, Progress, Result, classify_all, labels};
 
 /// How a classifier does on labelled images. It serialises to the figures, without the single predictions.
@@ -42,6 +44,8 @@ pub struct Evaluation {
     pub copies: Vec<CopiedImage>,
     /// The balanced accuracy of the other images, if there are both copies and others.
     pub balanced_accuracy_without_copies: Option<f64>,
+    /// A result for each clip, if the images are frames of recordings.
+    pub clips: Vec<ClipResult>,
     /// Each image's true position in `classes`.
     #[serde(skip)]
     pub truth: Vec<usize>,
@@ -64,6 +68,23 @@ pub struct ClassResult {
     #[serde(flatten)]
     pub scores: Scores,
     /// The share of its images that were called unknown.
+    pub unknown_share: f64,
+}
+
+/// One clip's part in an [`Evaluation`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ClipResult {
+    /// Which clip it is.
+    #[serde(flatten)]
+    pub clip: Clip,
+    /// Its true class.
+    pub class: String,
+    /// The commonest answer for its frames.
+    pub answer: String,
+    /// The share of its frames that got the right class.
+    pub accuracy: f64,
+    /// The share that were called unknown.
     pub unknown_share: f64,
 }
 
@@ -119,7 +140,7 @@ impl Evaluation {
         let row = |name: &str, images: usize, scores: Scores, unknown: f64| {
             let [precision, recall, f1, accuracy] =
                 [scores.precision, scores.recall, scores.f1, scores.one_vs_rest_accuracy].map(|x| format!("{x:.4}"));
-            [name.into(), images.to_string(), precision, recall, f1, accuracy, format!("{:.1}%", 100.0 * unknown)]
+            [name.into(), images.to_string(), precision, recall, f1, accuracy, percent(unknown)]
         };
         let header = ["Class", "Images", "Precision", "Recall", "F1", "One-against-rest accuracy", "Unknown"];
         let mut rows = vec![header.map(String::from)];
@@ -128,6 +149,15 @@ impl Evaluation {
         let unknown = mean(tested.map(|class| class.unknown_share));
         rows.push(row("Macro average", self.images, self.confusion.macro_average(), unknown));
         rows
+    }
+
+    /// The clips as text: a header, and a row for each.
+    pub fn clip_table(&self) -> Vec<[String; 5]> {
+        let row = |ClipResult { clip, class, answer, accuracy, unknown_share }: &ClipResult| {
+            [clip.name(), class.clone(), answer.clone(), percent(*accuracy), percent(*unknown_share)]
+        };
+        let header = ["Clip", "Class", "Commonest answer", "Right", "Unknown"].map(String::from);
+        [header].into_iter().chain(self.clips.iter().map(row)).collect()
     }
 
     /// What a reader must know before trusting the figures, as sentences.
@@ -164,6 +194,7 @@ struct Truth {
     classes: Vec<String>,
     known: usize,
     labels: Vec<usize>,
+    clips: Vec<Clip>,
 }
 
 impl Truth {
@@ -180,11 +211,11 @@ impl Truth {
         if labels.iter().all(|&label| label >= known.len()) {
             return Err(Error::NoSharedClass { found: classes.split_off(known.len()), known: classes });
         }
-        Ok(Self { classes, known: known.len(), labels })
+        Ok(Self { classes, known: known.len(), labels, clips: Clip::all(test) })
     }
 
     fn score(self, predictions: Vec<Prediction>, copies: Vec<CopiedImage>, time: Duration) -> Result<Evaluation> {
-        let Self { classes, known, labels: truth } = self;
+        let Self { classes, known, labels: truth, clips } = self;
         let answers: Vec<usize> = predictions.iter().map(|prediction| prediction.label).collect();
         let confusion = Confusion::new(classes.len(), &truth, &answers)?;
 
@@ -201,7 +232,18 @@ impl Truth {
             let images = sizes[label];
             ClassResult { class, known: label < known, images, scores, unknown_share: ratio(unknowns[label], images) }
         };
+        let clip_result = |clip: Clip| {
+            let own = Vec::from_iter(clip.indices.iter().map(|&index| answers[index]));
+            ClipResult {
+                class: classes[truth[clip.indices[0]]].clone(),
+                answer: classes[argmax(counts(&own, known))].clone(),
+                accuracy: clip.mean(|index| f64::from(answers[index] == truth[index])),
+                unknown_share: clip.mean(|index| f64::from(predictions[index].unknown)),
+                clip,
+            }
+        };
         Ok(Evaluation {
+            clips: clips.into_iter().map(clip_result).collect(),
             images: truth.len(),
             accuracy: confusion.accuracy(),
             balanced_accuracy: confusion.balanced_accuracy(),

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use crate::data::classify_one;
+use crate::data::answer_one;
 use crate::{Classifier, Dataset, Progress, Result};
 
 /// How fast a classifier follows a camera: one frame at a time, reading included, as in the flame paper's Table 4.
@@ -25,7 +25,7 @@ impl Speed {
         let mut total = Duration::ZERO;
         for (done, index) in crate::stats::evenly(0..dataset.len(), frames).into_iter().enumerate() {
             let start = Instant::now();
-            classify_one(classifier, &dataset.reduced_image(index, classifier.least_side())?)?;
+            answer_one(|frame| classifier.classify(frame), &dataset.reduced_image(index, classifier.least_side())?)?;
             total += start.elapsed();
             progress.report("timing", done + 1, frames)?;
         }

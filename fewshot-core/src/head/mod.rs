@@ -2,6 +2,7 @@
 
 mod knn;
 mod prototypes;
+mod regression;
 mod ridge;
 mod support;
 
@@ -11,6 +12,7 @@ use ndarray::{Array2, ArrayView2};
 
 pub use knn::Knn;
 pub use prototypes::Prototypes;
+pub(crate) use regression::Regression;
 pub use ridge::Ridge;
 pub use support::Support;
 pub(crate) use support::{check_classes, select};

@@ -69,6 +69,50 @@ impl Ridge {
         Self { config, centre, landmarks, lengths, weights }
     }
 
+    /// Fits a score to each row of `targets`, whose weighted means are 0. The rows' `shares` sum to the number of images,
+    /// so that adding views does not weaken the penalty. `landmarks` chooses about so many rows, where there are more.
+    pub(super) fn fit(
+        &self,
+        rows: ArrayView2<f32>,
+        targets: &Array2<f64>,
+        shares: &Array1<f64>,
+        landmarks: impl Fn(usize) -> Vec<usize>,
+    ) -> Result<Self> {
+        let Config { penalty, gamma, .. } = self.config;
+        let invalid = |reason| Error::Setting { name: "ridge", reason };
+        if !(1e-3..=f32::MAX).contains(&penalty) || gamma.is_some_and(|gamma| !(gamma > 0.0 && gamma.is_finite())) {
+            return Err(invalid(format!("the penalty ({penalty}) must be at least 0.001, and gamma above 0")));
+        }
+        let (mut head, images) = (Self::unfitted(self.config), shares.sum().round());
+        head.centre = Array1::zeros(rows.ncols());
+        rows.outer_iter().zip(shares).for_each(|(row, share)| head.centre.scaled_add((share / images) as f32, &row));
+        let square =
+            |(row, share): (ArrayView1<f32>, &f64)| f64::from((&row - &head.centre).pow2().sum()) * share / images;
+        let variance: f64 = rows.outer_iter().zip(shares).map(square).sum();
+        head.config.scale = variance.max(1e-30).sqrt().recip() as f32;
+
+        let is_exact = rows.nrows() <= LANDMARKS;
+        let chosen = if is_exact { (0..rows.nrows()).collect() } else { landmarks(LANDMARKS) };
+        head.landmarks = head.standardise(rows.select(Axis(0), &chosen).view());
+        head.lengths = squared_lengths(head.landmarks.view());
+
+        let weights = if is_exact {
+            let mut system = head.kernel(head.landmarks.view()).mapv(f64::from);
+            system.diag_mut().zip_mut_with(shares, |value, share| *value += f64::from(penalty) / share);
+            solve(system.view(), targets.t())
+        } else {
+            head.solve_sparse(rows, targets, shares)
+        };
+        let weights =
+            weights.map_err(|_| invalid(format!("a penalty of {penalty} is too small for these features")))?;
+        head.weights = weights.t().as_standard_layout().mapv(|weight| weight as f32);
+        if gamma.is_none() {
+            head.weights = product(head.weights.view(), head.landmarks.view());
+            (head.landmarks, head.lengths) = (Array2::zeros((0, rows.ncols())), Array1::zeros(0));
+        }
+        Ok(head)
+    }
+
     fn standardise(&self, features: ArrayView2<f32>) -> Array2<f32> {
         (&features - &self.centre) * self.config.scale
     }
@@ -122,53 +166,15 @@ impl fmt::Display for Ridge {
 
 impl Head for Ridge {
     fn refit(&self, support: &Support) -> Result<Arc<dyn Head>> {
-        let Config { penalty, gamma, .. } = self.config;
-        let invalid = |reason| Error::Setting { name: "ridge", reason };
-        if !(1e-3..=f32::MAX).contains(&penalty) || gamma.is_some_and(|gamma| !(gamma > 0.0 && gamma.is_finite())) {
-            return Err(invalid(format!("the penalty ({penalty}) must be at least 0.001, and gamma above 0")));
-        }
-        let (rows, counts, labels) = (support.rows(), support.counts(), support.row_labels().collect::<Vec<_>>());
-        // The shares sum to the number of images, so that adding views does not weaken the penalty.
+        let (counts, labels) = (support.counts(), support.row_labels().collect::<Vec<_>>());
         let images = support.labels().len() as f64;
         let share = |&label: &usize| images / (counts.len() * counts[label] * support.views()) as f64;
-        let shares: Array1<f64> = labels.iter().map(share).collect();
-        let mean = |of: &dyn Fn(ArrayView1<f32>) -> f32| {
-            rows.outer_iter().zip(&shares).map(|(row, share)| f64::from(of(row)) * share / images).sum::<f64>()
-        };
-
-        let mut head = Self::unfitted(self.config);
-        head.centre = Array1::zeros(rows.ncols());
-        rows.outer_iter().zip(&shares).for_each(|(row, share)| head.centre.scaled_add((share / images) as f32, &row));
-        let variance = mean(&|row| (&row - &head.centre).pow2().sum());
-        head.config.scale = variance.max(1e-30).sqrt().recip() as f32;
-
-        let is_exact = labels.len() <= LANDMARKS;
-        let chosen = if is_exact {
-            (0..labels.len()).collect()
-        } else {
-            spread_over_classes(support.row_labels(), counts.len(), (LANDMARKS / counts.len()).max(2))
-        };
-        head.landmarks = head.standardise(rows.select(Axis(0), &chosen).view());
-        head.lengths = squared_lengths(head.landmarks.view());
-
         let target =
             |(class, row): (usize, usize)| MARGIN * (f64::from(labels[row] == class) - 1.0 / counts.len() as f64);
         let targets = Array2::from_shape_fn((counts.len(), labels.len()), target);
-        let weights = if is_exact {
-            let mut system = head.kernel(head.landmarks.view()).mapv(f64::from);
-            system.diag_mut().zip_mut_with(&shares, |value, share| *value += f64::from(penalty) / share);
-            solve(system.view(), targets.t())
-        } else {
-            head.solve_sparse(rows, &targets, &shares)
-        };
-        let weights =
-            weights.map_err(|_| invalid(format!("a penalty of {penalty} is too small for these features")))?;
-        head.weights = weights.t().as_standard_layout().mapv(|weight| weight as f32);
-        if gamma.is_none() {
-            head.weights = product(head.weights.view(), head.landmarks.view());
-            (head.landmarks, head.lengths) = (Array2::zeros((0, rows.ncols())), Array1::zeros(0));
-        }
-        Ok(Arc::new(head))
+        let landmarks =
+            |most: usize| spread_over_classes(support.row_labels(), counts.len(), (most / counts.len()).max(2));
+        Ok(Arc::new(self.fit(support.rows(), &targets, &labels.iter().map(share).collect(), landmarks)?))
     }
 
     fn scores(&self, features: ArrayView2<f32>) -> Result<Array2<f32>> {

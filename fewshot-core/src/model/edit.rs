@@ -8,8 +8,8 @@ use ndarray::{Array3, ArrayView2, Axis, concatenate};
 use super::{Model, ModelError};
 use crate::data::{class_name, find_class, natural_key};
 use crate::error::item;
-use crate::validate::{Gallery, read_examples};
-use crate::{Classifier, Dataset, Error, Example, Progress, Result, head, stats};
+use crate::validate::Gallery;
+use crate::{Classifier, Dataset, Error, Example, Progress, Result, Subset, head, labels, stats};
 
 impl Model {
     /// The model with the images added to a class, which may be new. Their own labels are ignored, and those that the
@@ -19,7 +19,7 @@ impl Model {
     /// [familiar](Self::is_familiar) with, added to a class that it has, are taken to show new conditions, such as
     /// after a drift. They become known, and so do the other classes as they should look there, but they teach the head
     /// only once a second class has been added under those conditions. Fails if there are no images, or one cannot be
-    /// read, lies outside the window or is already in another class.
+    /// read, lies outside the window, is a still where the model looks across frames, or is already in another class.
     pub fn add(&self, class: &str, images: &dyn Dataset, progress: &Progress) -> Result<Self> {
         if images.is_empty() {
             return Err(Error::ClassTooSmall { class: class.into(), found: 0, needed: 1, purpose: "adding".into() });
@@ -27,6 +27,16 @@ impl Model {
         let (classes, examples, label) = self.with_class(class)?;
         let labelled: Vec<_> = (0..images.len()).map(|index| (index, label)).collect();
         self.extend(classes, examples, images, &labelled, labelled.len(), progress)
+    }
+
+    /// As [`add`](Self::add), with each image going to the class of its own label. Fails if an image has none, or as `add`
+    /// does.
+    pub fn add_all(&self, images: &dyn Dataset, progress: &Progress) -> Result<Self> {
+        let members = stats::members(labels(images)?, images.classes().len());
+        let mut classes = images.classes().iter().zip(members).filter(|(_, members)| !members.is_empty());
+        classes.try_fold(self.clone(), |model, (class, members)| {
+            model.add(class, &Subset::new(images, members)?, progress)
+        })
     }
 
     /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes. Fails if an
@@ -64,7 +74,7 @@ impl Model {
     /// `id` is the image's [`Example::id`], or any path that ends in it, or an end of it that no other image has. Fails
     /// if the id fits no image or several, or under two classes would remain.
     pub fn remove_image(&self, id: &str) -> Result<Self> {
-        let removed = self.position_of(id)?;
+        let removed = position_of(self.examples(), id)?;
         self.keep(self.classes().to_vec(), self.examples().to_vec(), |image, _| image != removed)
     }
 
@@ -72,7 +82,7 @@ impl Model {
     /// the id fits no image or several, or under two classes would remain.
     pub fn move_image(&self, id: &str, class: &str) -> Result<Self> {
         let (classes, mut examples, label) = self.with_class(class)?;
-        let moved = &mut examples[self.position_of(id)?];
+        let moved = &mut examples[position_of(self.examples(), id)?];
         (moved.label, moved.is_guess) = (label, false);
         self.keep(classes, examples, |_, _| true)
     }
@@ -82,23 +92,6 @@ impl Model {
     pub fn label_of(&self, class: &str) -> Result<usize> {
         let unknown = || ModelError::UnknownClass { class: class.into(), known: self.classes().to_vec() };
         Ok(find_class(self.classes(), class).ok_or_else(unknown)?)
-    }
-
-    fn position_of(&self, id: &str) -> Result<usize> {
-        let ids = || self.examples().iter().map(|example| Path::new(&example.id)).enumerate();
-        let given = Path::new(id);
-        let mut found: Vec<_> = ids().filter(|(_, own)| *own == given).collect();
-        if found.is_empty() {
-            found.extend(ids().filter(|(_, own)| given.ends_with(own) || own.ends_with(given)));
-        }
-        match found[..] {
-            [(image, _)] => Ok(image),
-            [] => Err(ModelError::UnknownImage { id: id.into() }.into()),
-            [(_, first), (_, second), ..] => {
-                let [first, second] = [first, second].map(|id| id.display().to_string());
-                Err(ModelError::AmbiguousImage { id: id.into(), first, second }.into())
-            }
-        }
     }
 
     /// The classes and examples with a place for a class, and its label.
@@ -134,29 +127,30 @@ impl Model {
     fn extend(
         &self,
         classes: Vec<String>,
-        mut examples: Vec<Example>,
+        examples: Vec<Example>,
         images: &dyn Dataset,
         labelled: &[(usize, usize)],
         known: usize,
         progress: &Progress,
     ) -> Result<Self> {
-        let mut read = read_examples(images, labelled, self.intake(), |image| self.prepare(image), progress)?;
+        let mut read = self.recipe.read_more(images, labelled, self.novelty.limits(), progress)?;
         read[known..].iter_mut().for_each(|example| example.is_guess = true);
-        if let Some(clipped) = read.iter().find(|example| self.novelty.limits().clips(&example.appearance)) {
-            return Err(ModelError::OutsideWindow { id: clipped.id.clone(), share: clipped.appearance.outside }.into());
-        }
-        let fresh = without_repeats(&examples, &read, &classes)?;
+        let all = Vec::from_iter(examples.iter().chain(&read));
+        let fresh = without_repeats(&examples, &read, |old, new| {
+            let (id, known_as, class) = (all[new].id.clone(), all[old].id.clone(), classes[all[old].label].clone());
+            if all[old].label == all[new].label {
+                Ok(())
+            } else {
+                Err(ModelError::InAnotherClass { id, known_as, class }.into())
+            }
+        })?;
         if fresh.is_empty() {
             return Ok(self.clone());
         }
         let (indices, added): (Vec<_>, Vec<_>) = fresh.into_iter().map(|n| (labelled[n].0, read[n].clone())).unzip();
         let features = self.recipe.embed_views(images, &indices, Some(self.support.dimensions()), progress)?;
         let conditions = self.conditions_for(&examples, &added, features.index_axis(Axis(0), 0))?;
-        let first_free =
-            examples.iter().filter_map(|example| example.group).max().map_or(0, |last| last.wrapping_add(1));
-        let place =
-            |new: Example| Example { group: new.group.map(|group| group.wrapping_add(first_free)), conditions, ..new };
-        examples.extend(added.into_iter().map(place));
+        let examples = joined(&examples, added.into_iter().map(|new| Example { conditions, ..new }));
         let features = concatenate(Axis(1), &[self.support.all(), features.view()]).expect("the same views and width");
         self.rebuild(Gallery::new(classes, examples), features, progress)
     }
@@ -181,22 +175,46 @@ impl Model {
     }
 }
 
-/// The positions of the `new` images that repeat no other. One that another class has is an error.
-fn without_repeats(known: &[Example], new: &[Example], classes: &[String]) -> Result<Vec<usize>> {
-    let mut by_thumbnail = HashMap::<_, Vec<&Example>>::new();
-    known.iter().for_each(|old| by_thumbnail.entry(old.thumbnail.fingerprint()).or_default().push(old));
-    let mut fresh = Vec::new();
-    for (position, new) in new.iter().enumerate() {
-        let alike = by_thumbnail.entry(new.thumbnail.fingerprint()).or_default();
-        match alike.iter().find(|old| old.appearance.matches(&new.appearance)) {
-            Some(old) if old.label == new.label => {}
-            Some(old) => {
-                let (id, known_as, class) = (new.id.clone(), old.id.clone(), classes[old.label].clone());
-                return Err(ModelError::InAnotherClass { id, known_as, class }.into());
-            }
+pub(super) fn position_of(examples: &[Example], id: &str) -> Result<usize> {
+    let ids = || examples.iter().map(|example| Path::new(&example.id)).enumerate();
+    let given = Path::new(id);
+    let mut found: Vec<_> = ids().filter(|(_, own)| *own == given).collect();
+    if found.is_empty() {
+        found.extend(ids().filter(|(_, own)| given.ends_with(own) || own.ends_with(given)));
+    }
+    match found[..] {
+        [(image, _)] => Ok(image),
+        [] => Err(ModelError::UnknownImage { id: id.into() }.into()),
+        [(_, first), (_, second), ..] => {
+            let [first, second] = [first, second].map(|id| id.display().to_string());
+            Err(ModelError::AmbiguousImage { id: id.into(), first, second }.into())
+        }
+    }
+}
+
+/// The known examples and then the new, whose groups are kept apart from theirs.
+pub(super) fn joined(known: &[Example], new: impl Iterator<Item = Example>) -> Vec<Example> {
+    let first_free = known.iter().filter_map(|example| example.group).max().map_or(0, |last| last.wrapping_add(1));
+    let place = |new: Example| Example { group: new.group.map(|group| group.wrapping_add(first_free)), ..new };
+    known.iter().cloned().chain(new.map(place)).collect()
+}
+
+/// The positions of the `new` images that repeat no other. `agree` checks each repeat against what it repeats, given
+/// their positions among the known images followed by the new.
+pub(super) fn without_repeats(
+    known: &[Example],
+    new: &[Example],
+    agree: impl Fn(usize, usize) -> Result<()>,
+) -> Result<Vec<usize>> {
+    let (mut by_thumbnail, mut fresh) = (HashMap::<_, Vec<(usize, &Example)>>::new(), Vec::new());
+    for (position, example) in known.iter().chain(new).enumerate() {
+        let (alike, is_new) =
+            (by_thumbnail.entry(example.thumbnail.fingerprint()).or_default(), position >= known.len());
+        match alike.iter().find(|(_, old)| is_new && old.appearance.matches(&example.appearance)) {
+            Some(&(old, _)) => agree(old, position)?,
             None => {
-                alike.push(new);
-                fresh.push(position);
+                alike.push((position, example));
+                fresh.extend(position.checked_sub(known.len()));
             }
         }
     }

@@ -23,6 +23,15 @@ pub enum ModelError {
     /// An image to add is already a training image of another class.
     #[error("{id} is already in class `{class}`, as {known_as}: move that image, or leave this one out")]
     InAnotherClass { id: String, known_as: String, class: String },
+    /// An image to add is already a training image with another value.
+    #[error("{id} is already in the model with the value {value}: remove that image, or leave this one out")]
+    WithAnotherValue { id: String, value: f64 },
+    /// An image to add is a still, and the model looks across frames.
+    #[error("{id} is a lone frame, but the model sees {window}: add a recording")]
+    LacksPast { id: String, window: crate::augment::TimeWindow },
+    /// A file holds a model for another job.
+    #[error("the model {found}, but this needs one that {needed}")]
+    OtherKind { found: &'static str, needed: &'static str },
     /// The model has no image of this id.
     #[error("the model has no image `{id}`")]
     UnknownImage { id: String },

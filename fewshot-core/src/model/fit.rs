@@ -1,45 +1,29 @@
 use std::sync::Arc;
 
-use ndarray::{Array3, s};
-use rayon::prelude::*;
+use ndarray::Array3;
 
 use super::{History, Model, Recipe, check};
 use crate::augment::Intake;
-use crate::data::for_each_batch;
 use crate::head::check_classes;
-use crate::novelty::{Judge, Limits, Novelty};
+use crate::novelty::{Judge, Limits, Novelty, rounding};
 use crate::validate::{Calibration, Gallery, HeldOut, Validation};
-use crate::{
-    Dataset, Embedder, Error, Head, Image, Progress, Result, Subset, Support, Transform, fit_intake, labels, mix_seed,
-};
+use crate::{Dataset, Embedder, Error, Head, Progress, Result, Support, Transform, fit_intake, labels};
 
-/// The settings for fitting a [`Model`], from [`Model::params`].
+/// The settings for fitting a [`Model`], from [`Model::params`]; or, with a `Ridge` for `H`, a [`Gauge`](super::Gauge).
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct ModelParams {
-    recipe: Recipe,
-    head: Arc<dyn Head>,
+pub struct ModelParams<H = Arc<dyn Head>> {
+    pub(super) recipe: Recipe,
+    pub(super) head: H,
     /// Whether the recipe's intake is fitted already.
     has_intake: bool,
-    progress: Progress,
+    pub(super) progress: Progress,
 }
 
 impl Model {
     /// Starts a model from any embedder and any head.
     pub fn params(embedder: Arc<dyn Embedder>, head: impl Head + 'static) -> ModelParams {
-        let (intake, corrections, views, description, history, embedder_knows_images) = Default::default();
-        let false_alarm_rate = Self::FALSE_ALARM_RATE;
-        let recipe = Recipe {
-            intake,
-            corrections,
-            views,
-            embedder,
-            false_alarm_rate,
-            description,
-            history,
-            embedder_knows_images,
-        };
-        ModelParams { recipe, head: Arc::new(head), has_intake: false, progress: Progress::default() }
+        ModelParams::new(embedder, Arc::new(head))
     }
 
     /// Fits the head, then confidence and novelty on held-out images.
@@ -59,7 +43,7 @@ impl Model {
             None => HeldOut::by_folds(head, &support, &gallery, progress)?,
         };
         let calibration = Calibration::new(&held_out, &gallery, &judge);
-        let rounding = 1e-4 * support.features().fold(1e-6f32, |largest, value| largest.max(value.abs()));
+        let rounding = rounding(support.features());
         let limits = Limits::new(gallery.examples().iter().map(|example| &example.appearance));
         let novelty = Novelty::fit(&held_out.into_frames(&support), support.classes().len(), rounding, limits);
         let (support, gallery, validation) = (Arc::new(support), Arc::new(gallery), validation.map(Arc::new));
@@ -67,7 +51,11 @@ impl Model {
     }
 }
 
-impl ModelParams {
+impl<H> ModelParams<H> {
+    pub(super) fn new(embedder: Arc<dyn Embedder>, head: H) -> Self {
+        Self { recipe: Recipe::new(embedder), head, has_intake: false, progress: Progress::default() }
+    }
+
     /// An intake that [`fit_intake`] has fitted. By default, [`Intake::default`] is fitted on the training images.
     pub fn intake(mut self, fitted: Intake) -> Self {
         (self.recipe.intake, self.has_intake) = (fitted, true);
@@ -93,6 +81,28 @@ impl ModelParams {
         self
     }
 
+    /// Follows the fit, and can cancel it.
+    pub fn progress(mut self, progress: Progress) -> Self {
+        self.progress = progress;
+        self
+    }
+
+    pub(super) fn fit_intake(&mut self, data: &dyn Dataset) -> Result<()> {
+        checked_rate(self.recipe.false_alarm_rate)?;
+        if !self.has_intake {
+            self.recipe.intake = fit_intake(&self.recipe.intake, data)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_features(&self, gallery: &Gallery, features: &Array3<f32>) -> Result<()> {
+        let expected = [self.recipe.views.len() + 1, gallery.examples().len(), features.dim().2];
+        check("the support features", features.view(), &expected)?;
+        checked_rate(self.recipe.false_alarm_rate).map(drop)
+    }
+}
+
+impl ModelParams {
     /// The embedder's training curves, for the report.
     pub fn history(mut self, history: History) -> Self {
         self.recipe.history = history;
@@ -106,20 +116,11 @@ impl ModelParams {
         self
     }
 
-    /// Follows the fit, and can cancel it.
-    pub fn progress(mut self, progress: Progress) -> Self {
-        self.progress = progress;
-        self
-    }
-
     /// Embeds a labelled set and fits the head, confidence and novelty on it. Fails if there are under two classes, a
     /// class is empty, an image cannot be used, or the embedder or head fails.
     pub fn fit(mut self, data: &dyn Dataset) -> Result<Model> {
         check_classes(data.classes(), &labels(data)?)?;
-        checked_rate(self.recipe.false_alarm_rate)?;
-        if !self.has_intake {
-            self.recipe.intake = fit_intake(&self.recipe.intake, data)?;
-        }
+        self.fit_intake(data)?;
         let gallery = Gallery::read(data, &self.recipe.intake, &self.progress)?;
         let features = self.recipe.embed_views(data, &Vec::from_iter(0..data.len()), None, &self.progress)?;
         self.fit_features(gallery, features)
@@ -131,9 +132,7 @@ impl ModelParams {
     /// features have another shape, or the head fails.
     #[doc(hidden)]
     pub fn fit_features(self, gallery: Gallery, features: Array3<f32>) -> Result<Model> {
-        let expected = [self.recipe.views.len() + 1, gallery.examples().len(), features.dim().2];
-        check("the support features", features.view(), &expected)?;
-        checked_rate(self.recipe.false_alarm_rate)?;
+        self.check_features(&gallery, &features)?;
         Model::assemble(self.recipe, &*self.head, gallery, features, None, &self.progress)
     }
 }
@@ -143,37 +142,4 @@ pub(super) fn checked_rate(rate: f32) -> Result<f32> {
         return Ok(rate);
     }
     Err(Error::Setting { name: "false-alarm rate", reason: format!("{rate} is not above 0 and below 1") })
-}
-
-impl Recipe {
-    /// The features of these images, as views × images × dimensions.
-    pub(super) fn embed_views(
-        &self,
-        data: &dyn Dataset,
-        indices: &[usize],
-        mut dimensions: Option<usize>,
-        progress: &Progress,
-    ) -> Result<Array3<f32>> {
-        let mut features = Array3::zeros((0, 0, 0));
-        let data = Subset::new(data, indices.iter().copied())?;
-        for_each_batch(&data, self.intake.least_side(), "embedding", progress, |rows, images| {
-            let prepared: Vec<Image> = images.par_iter().map(|image| self.prepare(image)).collect::<Result<_>>()?;
-            let plain = self.embed(&prepared, dimensions)?;
-            if features.is_empty() {
-                dimensions = Some(plain.ncols());
-                features = Array3::zeros((self.views.len() + 1, indices.len(), plain.ncols()));
-            }
-            let range = rows[0]..rows[0] + rows.len();
-            features.slice_mut(s![0, range.clone(), ..]).assign(&plain);
-            for (view, transform) in (1..).zip(&self.views) {
-                let copy = |(image, &row): (&Image, &usize)| {
-                    Ok(transform.apply(image, mix_seed(view as u64, indices[row] as u64))?)
-                };
-                let copies: Vec<Image> = prepared.par_iter().zip(rows).map(copy).collect::<Result<_>>()?;
-                features.slice_mut(s![view, range.clone(), ..]).assign(&self.embed(&copies, dimensions)?);
-            }
-            Ok(())
-        })?;
-        Ok(features)
-    }
 }

@@ -1,28 +1,33 @@
 //! A trained model: preprocessing, an embedder and a head, with the support set that they were fitted on.
 
+mod any;
 mod change;
 mod edit;
 mod error;
 mod file;
 mod fit;
+mod gauge;
 mod history;
+mod recipe;
 
 use std::sync::Arc;
 
+pub use any::AnyModel;
 pub use error::ModelError;
 pub(crate) use error::check;
 pub use fit::ModelParams;
+pub use gauge::{Gauge, GaugeAccuracy, Measurement};
 pub use history::{Epoch, History};
 use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
+use recipe::Recipe;
 
-use crate::augment::Intake;
-use crate::data::{BATCH, thumbnail};
+use crate::augment::{Intake, Lookback};
+use crate::data::BATCH;
 use crate::novelty::{Appearance, Evidence, Judge, Novelty, Verdicts};
-use crate::validate::{Calibration, Gallery, THUMBNAIL_SIDE, Validation};
+use crate::validate::{Calibration, Gallery, Validation};
 use crate::{
     Classifier, CrossValidation, Embedder, Example, Head, Image, Prediction, Registry, Result, SceneChange, Support,
-    Transform,
 };
 
 /// Adds the loaders for this crate's heads, and for every transform in [`augment`](crate::augment).
@@ -72,44 +77,6 @@ pub struct Model {
     novelty: Novelty,
 }
 
-/// What stays the same when a model's support set changes.
-#[derive(Clone, Debug)]
-struct Recipe {
-    intake: Intake,
-    corrections: Vec<Arc<dyn Transform>>,
-    views: Vec<Arc<dyn Transform>>,
-    embedder: Arc<dyn Embedder>,
-    false_alarm_rate: f32,
-    description: String,
-    history: History,
-    /// Whether the embedder was trained on the support images, so that holding them out from the head proves nothing.
-    embedder_knows_images: bool,
-}
-
-impl Recipe {
-    fn prepare(&self, image: &Image) -> Result<Image> {
-        let taken = self.intake.apply(image, 0)?;
-        Ok(self.corrections.iter().try_fold(taken, |image, correction| correction.apply(&image, 0))?)
-    }
-
-    /// The features of prepared images, checked to be finite and of any given width.
-    fn embed(&self, prepared: &[Image], width: Option<usize>) -> Result<Array2<f32>> {
-        let features = self.embedder.embed(prepared)?;
-        check("the embedder's features", features.view(), &[prepared.len(), width.unwrap_or(features.ncols().max(1))])?;
-        Ok(features)
-    }
-
-    /// The prepared images, and the appearance of each.
-    fn observe(&self, images: &[Image]) -> Result<(Vec<Image>, Vec<Appearance>)> {
-        let observe = |image| {
-            let prepared = self.prepare(image)?;
-            let appearance = Appearance::new(image, &self.intake, &prepared);
-            Ok((prepared, appearance))
-        };
-        images.par_iter().map(observe).collect()
-    }
-}
-
 impl Model {
     /// The default share of known frames that may be called unknown.
     pub const FALSE_ALARM_RATE: f32 = 0.04;
@@ -129,7 +96,7 @@ impl Model {
         self.gallery.is_fixed_scene()
     }
 
-    /// The region, mask and intensity window that each frame passes first.
+    /// The region, mask, intensity window and time window that each frame passes first.
     pub fn intake(&self) -> &Intake {
         &self.recipe.intake
     }
@@ -245,11 +212,11 @@ impl Classifier for Model {
         if self.novelty.is_of_another_camera() {
             return Ok(None);
         }
-        let thumbnail = thumbnail(&self.prepare(frame)?, THUMBNAIL_SIDE)?;
-        let found: Vec<_> = self.gallery.scenes().iter().map(|scene| scene.compare(&thumbnail)).collect();
-        // The view is in order if it matches any known conditions; otherwise the closest say what is wrong.
-        let closest = found.into_iter().min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(a.1.total_cmp(&b.1)));
-        Ok(closest.and_then(|(change, _)| change))
+        self.gallery.scene_change(&self.prepare(frame)?)
+    }
+
+    fn lookback(&self) -> Option<Lookback> {
+        Lookback::for_intake(self.intake())
     }
 
     fn match_depth(&self, frame: Image) -> Image {

@@ -24,6 +24,9 @@ pub(crate) struct Appearance {
     /// See [`Intake::beyond_window`]. Model format 1 did not record it.
     #[serde(default)]
     overshoot: Option<f32>,
+    /// See [`Intake::lacks_past`].
+    #[serde(skip)]
+    pub(crate) lacks_past: bool,
 }
 
 impl Appearance {
@@ -56,6 +59,7 @@ impl Appearance {
             outside,
             colour: cells.std_axis(Axis(1), 0.0).sum() / levels.len() as f32,
             overshoot: Some(if outside > 0.0 { intake.beyond_window(frame) } else { 0.0 }),
+            lacks_past: intake.lacks_past(frame),
         }
     }
 
@@ -106,11 +110,12 @@ impl Limits {
         }
     }
 
-    /// Whether the level, contrast, colour and clipping are near those of known frames.
+    /// Whether the level, contrast, colour and clipping are near those of known frames, and any past that is needed is there.
     pub(crate) fn allow(&self, appearance: &Appearance) -> bool {
         let (darkest, brightest) = self.levels;
         let margin = 0.1 + 0.25 * (brightest - darkest);
         (darkest - margin..=brightest + margin).contains(&appearance.level)
+            && !appearance.lacks_past
             && appearance.contrast + 1e-4 >= self.least_contrast / 3.0
             && appearance.colour + 1e-3 >= self.least_colour / 5.0
             && appearance.roughness <= 0.06 + 2.0 * self.most_roughness

@@ -29,6 +29,18 @@ pub(crate) struct Evidence {
     pub(crate) to_any: f32,
 }
 
+impl Evidence {
+    /// For a model whose only evidence is the distance to the nearest of its images.
+    pub(crate) fn of_distance(distance: f32) -> Self {
+        Self { class: 0, score: None, is_doubtful: false, to_class: distance, to_any: distance }
+    }
+}
+
+/// A distance between features like these that may be due to rounding alone.
+pub(crate) fn rounding<D: ndarray::Dimension>(features: ndarray::ArrayView<f32, D>) -> f32 {
+    1e-4 * features.fold(1e-6f32, |largest, value| largest.max(value.abs()))
+}
+
 /// A measure of how strange a frame is, with its values for known frames.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]

@@ -4,7 +4,7 @@ use ndarray::{Array2, Axis, concatenate};
 
 use super::explanations::{self, Subject};
 use super::tsne::tsne;
-use super::{Chart, Mark, Page};
+use super::{Chart, Mark, Page, timeline};
 use crate::data::one_each;
 use crate::stats::{evenly, members};
 use crate::{Classifier, Dataset, Epoch, Evaluation, Model, Progress, Result, Speed, Subset, embed_all};
@@ -18,7 +18,7 @@ const MOST_LISTED: usize = 20;
 impl Page {
     /// Adds the flame paper's figures for a model, given [its evaluation](Evaluation::of_model) on `test`.
     ///
-    /// They are the metrics, the confusion matrix, the training curves, misclassified images beside typical ones, the
+    /// They are the metrics, the confusion matrix, any clips with their timeline, the training curves, misclassified images beside typical ones, the
     /// reasons for some answers, a t-SNE map and the speed. The work is bounded, whatever the size of `test`. Fails if
     /// the evaluation is of another set, or an image cannot be read.
     pub fn evaluation(
@@ -30,7 +30,7 @@ impl Page {
     ) -> Result<Self> {
         one_each("predictions", evaluation.predictions.len(), test.len())?;
         let subject = Subject { model, test, evaluation, progress };
-        let sections = [summary, metrics, training, explanations::mistakes, explanations::reasons, map, speed];
+        let sections = [summary, metrics, clips, training, explanations::mistakes, explanations::reasons, map, speed];
         sections.into_iter().try_fold(self, |page, section| section(page, &subject))
     }
 }
@@ -56,6 +56,10 @@ fn metrics(page: Page, &Subject { evaluation, .. }: &Subject) -> Result<Page> {
     let header = rows.remove(0);
     let classes: Vec<String> = evaluation.classes.iter().map(|class| class.class.clone()).collect();
     Ok(page.heading("Metrics").table(header, rows).confusion("Confusion matrix", &classes, &evaluation.confusion))
+}
+
+fn clips(page: Page, &Subject { test, evaluation, .. }: &Subject) -> Result<Page> {
+    Ok(timeline::clips(page, evaluation.clip_table(), &timeline::of_classes(test, evaluation)))
 }
 
 fn training(page: Page, &Subject { model, .. }: &Subject) -> Result<Page> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use ndarray::Axis;
 
-use super::{Page, Picture};
+use super::{Page, Picture, file_name};
 use crate::stats::evenly;
 use crate::{Dataset, Evaluation, Model, Progress, Result};
 
@@ -120,8 +120,4 @@ impl Subject<'_> {
         let nearest = ranked.iter().take(TYPICAL_EACH).map(|&(_, index)| &examples[index]);
         nearest.map(|example| Picture::new(&example.thumbnail, file_name(&example.id))).collect()
     }
-}
-
-fn file_name(id: &str) -> &str {
-    id.rsplit(std::path::is_separator).next().unwrap_or(id)
 }

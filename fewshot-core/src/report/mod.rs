@@ -15,9 +15,17 @@ mod explanations;
 mod matrix;
 mod page;
 mod picture;
+mod quantity;
+mod suggestions;
 mod svg;
+mod timeline;
 mod tsne;
 
 pub use chart::{Chart, Mark};
 pub use page::Page;
 pub use picture::Picture;
+
+/// The end of an image's id, which fits under its picture.
+fn file_name(id: &str) -> &str {
+    id.rsplit(std::path::is_separator).next().unwrap_or(id)
+}

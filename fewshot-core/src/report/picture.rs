@@ -21,8 +21,17 @@ impl Picture {
     /// Shows [`Image::unit_samples`], so pass a thermal frame through its intake first. A caption may have lines. Fails
     /// if the image cannot be encoded.
     pub fn new(image: &Image, caption: impl Into<String>) -> Result<Self> {
-        let width = (SIDE * image.width()).div_ceil(image.width().max(image.height()));
-        Ok(Self { png: thumbnail(image, SIDE)?.to_png()?, caption: caption.into(), width })
+        Self::sized(image, SIDE, caption.into())
+    }
+
+    /// As [`new`](Self::new), at twice the size.
+    pub(crate) fn large(image: &Image, caption: impl Into<String>) -> Result<Self> {
+        Self::sized(image, 2 * SIDE, caption.into())
+    }
+
+    fn sized(image: &Image, side: usize, caption: String) -> Result<Self> {
+        let width = (side * image.width()).div_ceil(image.width().max(image.height()));
+        Ok(Self { png: thumbnail(image, side)?.to_png()?, caption, width })
     }
 
     /// The image in grey, glowing from red to yellow where `heat`, a grid over all of it, goes from 0 to 1. Fails if

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
@@ -20,6 +21,16 @@ const CONVERSION: &str = "sws_flags=bilinear+accurate_rnd+full_chroma_int";
 /// What ffmpeg itself takes for the time between frames that have none.
 const USUAL_STEP: f64 = 1.0 / 25.0;
 
+/// Without its protocol, ffmpeg takes the colon in `12:30.mp4` for the end of one.
+pub(super) fn as_input(path: &Path) -> OsString {
+    OsString::from_iter([OsStr::new(if path.is_file() { "file:" } else { "" }), path.as_os_str()])
+}
+
+pub(super) fn not_started(input: String, cause: &std::io::Error) -> Error {
+    let reason = format!("ffmpeg, which must be on the PATH in version 5.1 or later, did not start: {cause}");
+    Error::Video { input, reason }
+}
+
 /// The process, which ends when this is dropped.
 pub(super) struct Ffmpeg {
     process: Child,
@@ -27,21 +38,19 @@ pub(super) struct Ffmpeg {
 }
 
 impl Ffmpeg {
-    pub(super) fn start(address: &Address, options: &[OsString]) -> Result<(Self, Output)> {
+    /// `select` is empty, or a filter and a comma.
+    pub(super) fn start(address: &Address, options: &[OsString], select: &str) -> Result<(Self, Output)> {
         let is_file = address.path().is_file();
-        // Without its protocol, ffmpeg takes the colon in `12:30.mp4` for the end of one.
-        let input = OsString::from_iter([OsStr::new(if is_file { "file:" } else { "" }), address.path().as_os_str()]);
+        let input = as_input(address.path());
         // `showinfo` logs each frame's layout and time.
-        let filters = format!("{CONVERSION};format={FORMATS},settb=1/1000000,showinfo=checksum=0");
+        let filters = format!("{CONVERSION};{select}format={FORMATS},settb=1/1000000,showinfo=checksum=0");
         let mut command = Command::new("ffmpeg");
         command.args(["-nostdin", "-nostats"]).args(WITHOUT_DELAY.iter().filter(|_| !is_file)).args(options);
         command.args(["-loglevel", "repeat+level+info"]).env("AV_LOG_FORCE_NOCOLOR", "1").arg("-i").arg(input);
         command.args(["-map", "0:v:0", "-vf", &filters, "-fps_mode", "passthrough", "-enc_time_base", "1/1000000"]);
         command.args(["-c:v", "rawvideo", "-threads", "1", "-f", "rawvideo", "-flush_packets", "1", "pipe:1"]);
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|cause| {
-            let reason = format!("ffmpeg, which must be on the PATH in version 5.1 or later, did not start: {cause}");
-            Error::Video { input: address.to_string(), reason }
-        })?;
+        let process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut process = process.map_err(|cause| not_started(address.to_string(), &cause))?;
         let (pictures, text) = process.stdout.take().zip(process.stderr.take()).expect("both are piped");
         let (sender, log) = channel();
         let output =

@@ -11,7 +11,7 @@ const MOST_COMPLAINTS: u64 = 8;
 /// A decoder may hold so many frames, which then come out after its complaint about the input's last bytes.
 const FRAMES_IN_FLIGHT: u64 = 20;
 /// What ffmpeg's readers of Matroska and MP4 say of a file that stops short. It exits with 0 all the same.
-const CUT_SHORT: [&str; 2] = ["File ended prematurely", "partial file"];
+pub(super) const CUT_SHORT: [&str; 2] = ["File ended prematurely", "partial file"];
 /// What its writer says of a time that stands still or goes back. It writes the frame all the same.
 const HARMLESS: &str = "non monotonically increasing dts to muxer";
 

@@ -6,6 +6,8 @@ mod address;
 mod arrival;
 #[cfg(feature = "video")]
 mod ffmpeg;
+#[cfg(feature = "video")]
+mod file;
 mod inbox;
 mod live;
 #[cfg(feature = "video")]
@@ -20,6 +22,8 @@ mod video;
 
 pub use address::hide_credentials;
 pub use arrival::Arrival;
+#[cfg(feature = "video")]
+pub(crate) use file::{clip, decode_part, packet_times};
 pub use inbox::Inbox;
 pub use live::Live;
 #[cfg(feature = "video")]

@@ -116,7 +116,7 @@ struct Run {
 
 impl Run {
     fn start(params: &VideoParams, kind: Kind, start: Instant) -> Result<Self> {
-        let (ffmpeg, output) = Ffmpeg::start(&params.address, &params.options)?;
+        let (ffmpeg, output) = Ffmpeg::start(&params.address, &params.options, "")?;
         let live = kind != Kind::File || params.real_time;
         let arrivals: Box<dyn Iterator<Item = _> + Send> =
             if live { Box::new(Live::since(start, output)) } else { Box::new(output) };

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
-use crate::SceneChange;
+use crate::{Detail, SceneChange};
 
 /// What an [`Event`] reports. It prints as it does in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -88,6 +88,9 @@ pub struct Event {
     pub confidence: Option<f32>,
     /// The novelty of the latest usable frame.
     pub novelty: Option<f32>,
+    /// What else is known of that frame, such as a gauge's value.
+    #[serde(flatten)]
+    pub detail: Detail,
     /// For a flicker, each state's share of the recent frames, under its class's name or `unknown`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shares: BTreeMap<String, f32>,
@@ -129,6 +132,9 @@ pub struct Answer {
     pub novelty: Option<f32>,
     /// Whether it is too strange for `class` to be trusted.
     pub unknown: bool,
+    /// What else is known of the frame, such as a gauge's value.
+    #[serde(flatten)]
+    pub detail: Detail,
     /// When and where it was seen.
     #[serde(flatten)]
     pub origin: Origin,

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use super::{Event, EventKind, Origin};
 use crate::atomic::write_atomically;
 use crate::data::list_folder;
-use crate::{Error, Image, Result};
+use crate::{Error, Result};
 
 /// Ends the name of each folder that is made here. No other is ever removed.
 const EVENT_SUFFIX: &str = "-event";
 const SAMPLE_SUFFIX: &str = "-sample";
+
+/// The name and the bytes of each file of a folder.
+pub(super) type Files = Vec<(String, Vec<u8>)>;
 
 /// Keeps the frames behind events, and samples of unknown frames, within a size limit.
 ///
@@ -56,18 +59,17 @@ impl Evidence {
         self.root.canonicalize().is_ok_and(|root| folder.canonicalize().is_ok_and(|folder| root.starts_with(folder)))
     }
 
-    /// Saves an event and its numbered frames, and gives their folder.
-    pub(super) fn save_event(&mut self, event: &Event, frames: &[(u64, Image)]) -> Result<PathBuf> {
+    /// Saves an event and the files of its frames, and gives their folder.
+    pub(super) fn save_event(&mut self, event: &Event, mut files: Files) -> Result<PathBuf> {
         let class = event.class.clone().filter(|_| event.kind == EventKind::Change);
         let folder = self.new_folder(&class.unwrap_or(event.kind.to_string()), &event.origin, EVENT_SUFFIX);
-        let mut files = frames.iter().map(frame_file).collect::<Result<Vec<_>>>()?;
         files.push(("event.json".into(), serde_json::to_vec(event).map_err(|error| Error::Other(error.into()))?));
         self.events.store(&folder, files).map(|()| folder)
     }
 
-    pub(super) fn save_sample(&mut self, origin: &Origin, frame: &(u64, Image)) -> Result<()> {
+    pub(super) fn save_sample(&mut self, origin: &Origin, files: Files) -> Result<()> {
         let folder = self.new_folder("unknown", origin, SAMPLE_SUFFIX);
-        self.samples.store(&folder, vec![frame_file(frame)?])
+        self.samples.store(&folder, files)
     }
 
     fn new_folder(&mut self, group: &str, origin: &Origin, suffix: &str) -> PathBuf {
@@ -77,11 +79,6 @@ impl Evidence {
         self.made += 1;
         self.root.join(group).join(format!("{}-{:06}{suffix}", origin.timestamp().replace(':', "."), self.made))
     }
-}
-
-fn frame_file((number, image): &(u64, Image)) -> Result<(String, Vec<u8>)> {
-    let (bytes, extension) = image.to_file()?;
-    Ok((format!("{number:06}.{extension}"), bytes))
 }
 
 impl Shelf {
@@ -103,7 +100,7 @@ impl Shelf {
         self.bytes += bytes;
     }
 
-    fn store(&mut self, folder: &Path, files: Vec<(String, Vec<u8>)>) -> Result<()> {
+    fn store(&mut self, folder: &Path, files: Files) -> Result<()> {
         let bytes = files.iter().map(|(_, bytes)| bytes.len() as u64).sum();
         if bytes > self.limit {
             let reason = format!("{} would take {bytes} bytes, and there is room for {}", folder.display(), self.limit);

@@ -62,13 +62,14 @@ use view::View;
 #[cfg(feature = "video")]
 pub use watch::{Notice, Watch};
 
-use crate::augment::{Depth, RawFrame};
-use crate::data::classify_one;
+use crate::augment::{Depth, Lookback, RawFrame};
 pub use crate::source::{Arrival, Inbox, Live};
 #[cfg(feature = "video")]
 pub use crate::source::{Video, VideoParams};
-use crate::{Classifier, Error, Image, Prediction, Result};
+use crate::{Classifier, Detail, Error, Image, Prediction, Result};
 
+/// After so many frames in a row without the past that the classifier needs, the source is said to be too slow.
+const MOST_LONE_FRAMES: u64 = 5;
 /// The latest frames that are kept as the evidence for an event.
 const KEPT_FRAMES: usize = 5;
 
@@ -81,6 +82,10 @@ pub struct Stream {
     stillness: Stillness,
     view: View,
     pace: Pace,
+    /// The recent frames, if the classifier looks across them.
+    lookback: Option<Lookback>,
+    /// The latest frames in a row that each had a time window to themselves, or nearly.
+    lone_frames: u64,
     /// The latest usable frames, the newest last.
     observed: VecDeque<Observed>,
     /// Whether those were answered by an earlier classifier.
@@ -96,6 +101,7 @@ crate::augment::debug_as_name!(Stream);
 struct Observed {
     image: Image,
     prediction: Prediction,
+    detail: Detail,
     frame: u64,
     file: Option<String>,
 }
@@ -113,6 +119,8 @@ impl Stream {
 
     /// Classifies the next frames with another classifier. The state and the counts stay.
     pub fn swap(&mut self, classifier: Arc<dyn Classifier>) {
+        let (old, new) = (self.lookback.take(), classifier.lookback());
+        self.lookback = new.map(|new| old.filter(|old| old.is_like(&new)).unwrap_or(new));
         (self.params.classifier, self.swapped) = (classifier, true);
     }
 
@@ -167,7 +175,7 @@ impl Stream {
         let (event, error) = match *arrival {
             Arrival::Frame { image: Ok(ref image), seconds, ref id } => {
                 match self.observe(image.clone(), seconds, id.clone()) {
-                    Ok(events) => return (events, None),
+                    Ok(events) => return (events, self.too_slow()),
                     Err(error) => {
                         (self.wait(seconds), Some(error.about(id.clone().unwrap_or_else(|| self.frame_name()))))
                     }
@@ -195,15 +203,13 @@ impl Stream {
         let image = if may_convert { self.params.classifier.match_depth(image) } else { image };
         let difference =
             self.observed.back().map_or(Difference::Motion, |last| Difference::between(&last.image, &image));
-        let prediction = match self.latest().filter(|_| difference == Difference::None && !self.swapped) {
-            Some(prediction) => prediction.clone(),
-            None => classify_one(&*self.params.classifier, &image).inspect_err(|_| self.counts.failed += 1)?,
-        };
+        let (image, (prediction, detail)) =
+            self.examine(image, seconds, difference).inspect_err(|_| self.counts.failed += 1)?;
         if self.observed.len() == KEPT_FRAMES {
             self.observed.pop_front();
         }
         let seen = State::of(&prediction);
-        self.observed.push_back(Observed { image, prediction, frame, file });
+        self.observed.push_back(Observed { image, prediction, detail, frame, file });
         self.counts.classified += 1;
         (self.now, self.swapped) = (seconds, false);
 
@@ -220,6 +226,28 @@ impl Stream {
         }
         events.extend(self.check_view(frame, step)?);
         Ok(events)
+    }
+
+    /// The frame with any past that the classifier needs, and the answer for it.
+    fn examine(&mut self, image: Image, seconds: f64, difference: Difference) -> Result<(Image, (Prediction, Detail))> {
+        let image = match (&mut self.lookback, self.observed.back()) {
+            (Some(lookback), _) => {
+                let image = lookback.follow(image, seconds)?;
+                self.lone_frames = if lookback.frames().count() < 3 { self.lone_frames + 1 } else { 0 };
+                image
+            }
+            (None, Some(last)) if difference == Difference::None && !self.swapped => {
+                return Ok((image, (last.prediction.clone(), last.detail.clone())));
+            }
+            (None, _) => image,
+        };
+        self.params.classifier.examine(&image).map(|answer| (image, answer))
+    }
+
+    /// Says once why every frame is unknown, when a source is too slow for the classifier's time window.
+    fn too_slow(&self) -> Option<Error> {
+        let reason = "the model looks across frames, and these come too seldom, so each is unknown: train it without a time window";
+        (self.lone_frames == MOST_LONE_FRAMES).then(|| Error::Setting { name: "source", reason: reason.into() })
     }
 
     fn check_view(&mut self, frame: u64, step: f64) -> Result<Option<Event>> {
@@ -291,6 +319,7 @@ impl Stream {
             previous: None,
             confidence: None,
             novelty: self.latest().and_then(|latest| latest.novelty),
+            detail: self.observed.back().map(|latest| latest.detail.clone()).unwrap_or_default(),
             shares: BTreeMap::new(),
             trouble: troubles.into_iter().find_map(|(holds, kind)| holds.then_some(kind)),
             cause: self.view.change(),

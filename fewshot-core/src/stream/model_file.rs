@@ -1,16 +1,16 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::{Model, Result};
+use crate::{AnyModel, Result};
 
-type Load = dyn Fn(&Path) -> Result<Model> + Send + Sync;
+type Load = dyn Fn(&Path) -> Result<AnyModel> + Send + Sync;
 
 /// A saved model that may be changed or replaced while it is in use.
 pub struct ModelFile {
     path: PathBuf,
     load: Box<Load>,
     loaded: Option<Version>,
-    model: Model,
+    model: AnyModel,
 }
 
 crate::augment::debug_as_name!(ModelFile);
@@ -25,16 +25,16 @@ fn version(path: &Path) -> Option<Version> {
 
 impl ModelFile {
     /// Loads the model with `load`, which is called again whenever the file has changed. Fails if `load` does.
-    pub fn open(
+    pub fn open<M: Into<AnyModel>>(
         path: impl Into<PathBuf>,
-        load: impl Fn(&Path) -> Result<Model> + Send + Sync + 'static,
+        load: impl Fn(&Path) -> Result<M> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let path = path.into();
+        let (path, load) = (path.into(), move |path: &Path| load(path).map(M::into));
         Ok(Self { loaded: version(&path), model: load(&path)?, load: Box::new(load), path })
     }
 
     /// The latest model that could be loaded.
-    pub fn model(&self) -> &Model {
+    pub fn model(&self) -> &AnyModel {
         &self.model
     }
 

@@ -88,6 +88,8 @@ impl StreamParams {
             stillness: Stillness::new(self.frozen_after, if hold.seconds > 0.0 { HOLD_FRAMES } else { hold.frames }),
             view: Default::default(),
             pace: Pace::default(),
+            lookback: self.classifier.lookback(),
+            lone_frames: 0,
             params: self,
             observed: VecDeque::new(),
             swapped: false,

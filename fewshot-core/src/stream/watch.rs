@@ -9,7 +9,7 @@ use super::watcher::{Watcher, looking_at};
 use super::{Answer, Counts, Event, Evidence, Hook, ModelFile, Origin, Stream, StreamParams};
 use crate::augment::Region;
 use crate::source::Source;
-use crate::{Error, Model, Result};
+use crate::{AnyModel, Error, Result};
 
 const RELOAD_EVERY: Duration = Duration::from_secs(1);
 /// The events that may wait for a slow hook, and the notices for a slow reader.
@@ -92,7 +92,7 @@ impl Watch {
         let Self { model, sources, evidence, hook, heartbeat, .. } = self;
         let (evidence, unheard) = (evidence.map(Mutex::new), AtomicBool::new(false));
         let stopped = || stop.load(Ordering::Relaxed) || unheard.load(Ordering::Relaxed);
-        let new_models: Vec<Mutex<Option<Model>>> = sources.iter().map(|_| Mutex::default()).collect();
+        let new_models: Vec<Mutex<Option<AnyModel>>> = sources.iter().map(|_| Mutex::default()).collect();
         thread::scope(|scope| {
             let (sender, messages) = sync_channel(MOST_WAITING);
             let tell = |sender: SyncSender<Message>| move |notice| drop(sender.send(Message::Notice(notice)));
@@ -167,7 +167,7 @@ fn gather<E: From<Error>>(
 }
 
 /// Hands every source each new model, for as long as the lifeline has a sender.
-fn reload(mut file: ModelFile, new_models: &[Mutex<Option<Model>>], lifeline: &Receiver<()>, tell: impl Fn(Notice)) {
+fn reload(mut file: ModelFile, new_models: &[Mutex<Option<AnyModel>>], lifeline: &Receiver<()>, tell: impl Fn(Notice)) {
     while lifeline.recv_timeout(RELOAD_EVERY) == Err(RecvTimeoutError::Timeout) {
         match file.reload() {
             Ok(false) => {}

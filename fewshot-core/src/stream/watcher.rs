@@ -3,17 +3,18 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::evidence::Files;
 use super::{Answer, Event, EventKind, Evidence, Notice, Observed, State, Stream};
 use crate::augment::Region;
-use crate::source::{Arrival, Source};
-use crate::{Classifier, Error, Image, Model, Result, Transform};
+use crate::source::{Arrival, Source, clip};
+use crate::{AnyModel, Classifier, Error, Image, Result, Transform};
 
 /// The least time between two samples of unknown frames.
 const SAMPLE_SECONDS: f64 = 10.0;
 
 /// The model as it applies to a region. It shares its weights with the others.
-pub(super) fn looking_at(model: &Model, region: Option<Region>) -> Arc<dyn Classifier> {
-    Arc::new(region.map_or_else(|| model.clone(), |region| model.with_intake(model.intake().clone().region(region))))
+pub(super) fn looking_at(model: &AnyModel, region: Option<Region>) -> Arc<dyn Classifier> {
+    region.map_or_else(|| model.clone(), |region| model.with_intake(model.intake().clone().region(region))).classifier()
 }
 
 pub(super) struct Watcher<'a> {
@@ -38,7 +39,7 @@ impl<'a> Watcher<'a> {
     /// Follows the source until it ends or `stopped`, with the latest of the `models`.
     pub(super) fn run(
         mut self,
-        models: impl Fn() -> Option<Model>,
+        models: impl Fn() -> Option<AnyModel>,
         stopped: impl Fn() -> bool,
         tell: impl Fn(Notice),
     ) -> Result<()> {
@@ -84,15 +85,16 @@ impl<'a> Watcher<'a> {
             if let Some(evidence) = self.evidence {
                 let lock = || evidence.lock().unwrap_or_else(PoisonError::into_inner);
                 for event in &mut events {
-                    let saved = frames_behind(stream, event).and_then(|frames| lock().save_event(event, &frames));
+                    let saved = frames_behind(stream, event).and_then(|frames| lock().save_event(event, frames));
                     event.evidence = saved.map_err(warn).ok();
                 }
                 let is_due = sampled_at.is_none_or(|then| (stream.now - then).abs() >= SAMPLE_SECONDS);
-                if let Some(unknown) = latest.filter(|latest| latest.prediction.unknown && is_due) {
+                if let Some(unknown) =
+                    latest.filter(|latest| latest.prediction.unknown && is_due && !is_starting(stream, latest))
+                {
                     *sampled_at = Some(stream.now);
-                    cropped(stream, unknown)
-                        .and_then(|frame| lock().save_sample(&stream.origin(), &frame))
-                        .unwrap_or_else(warn);
+                    let saved = files(stream, [unknown]).and_then(|files| lock().save_sample(&stream.origin(), files));
+                    saved.unwrap_or_else(warn);
                 }
             }
             events.into_iter().for_each(|event| tell(Notice::Event(event)));
@@ -101,22 +103,37 @@ impl<'a> Watcher<'a> {
     }
 }
 
-fn answer(stream: &Stream, Observed { prediction, frame, .. }: &Observed) -> Answer {
+fn answer(stream: &Stream, Observed { prediction, detail, frame, .. }: &Observed) -> Answer {
     let crate::Prediction { class, confidence, novelty, unknown, .. } = prediction.clone();
-    Answer { frame: *frame, seconds: stream.now, class, confidence, novelty, unknown, origin: stream.origin() }
+    let (frame, detail) = (*frame, detail.clone());
+    Answer { frame, seconds: stream.now, class, confidence, novelty, unknown, detail, origin: stream.origin() }
 }
 
 /// For a new state, only the frames that show it, since they may be added to a model as examples of it.
-fn frames_behind(stream: &Stream, event: &Event) -> Result<Vec<(u64, Image)>> {
+fn frames_behind(stream: &Stream, event: &Event) -> Result<Files> {
     let shows_it = |observed: &&Observed| match event.kind {
         EventKind::Change | EventKind::Unknown => {
             observed.frame >= event.since && State::of(&observed.prediction).class() == event.class.as_deref()
         }
         _ => true,
     };
-    stream.observed.iter().filter(shows_it).map(|observed| cropped(stream, observed)).collect()
+    files(stream, stream.observed.iter().filter(shows_it))
 }
 
-fn cropped(stream: &Stream, Observed { image, frame, .. }: &Observed) -> Result<(u64, Image)> {
-    Ok((*frame, stream.params.region.map_or_else(|| Ok(image.clone()), |region| region.apply(image, 0))?))
+/// Whether a frame is unknown only because its time window has yet to fill.
+fn is_starting(stream: &Stream, latest: &Observed) -> bool {
+    stream.lookback.is_some() && latest.image.past_seconds().is_none()
+}
+
+/// The frames as files that can be added to the model. One that looks across frames gets a clip of the latest instead.
+fn files<'a>(stream: &Stream, frames: impl IntoIterator<Item = &'a Observed>) -> Result<Files> {
+    let crop = |image: &Image| stream.params.region.map_or_else(|| Ok(image.clone()), |region| region.apply(image, 0));
+    let named = |number: u64, (bytes, extension)| (format!("{number:06}.{extension}"), bytes);
+    match stream.lookback.as_ref().zip(stream.observed.back()) {
+        Some((lookback, latest)) => {
+            let frames = lookback.frames().map(|(frame, seconds)| Ok((crop(frame)?, seconds)));
+            Ok(vec![named(latest.frame, clip(&frames.collect::<Result<Vec<_>>>()?)?)])
+        }
+        None => frames.into_iter().map(|each| Ok(named(each.frame, crop(&each.image)?.to_file()?))).collect(),
+    }
 }

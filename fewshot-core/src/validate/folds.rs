@@ -140,24 +140,24 @@ fn assign(members: &[Vec<usize>], group: &[usize]) -> Vec<Option<usize>> {
 }
 
 /// Disjoint sets whose size can be capped.
-struct Groups {
+pub(super) struct Groups {
     parent: Vec<usize>,
     size: Vec<usize>,
 }
 
 impl Groups {
-    fn new(images: usize) -> Self {
+    pub(super) fn new(images: usize) -> Self {
         Self { parent: (0..images).collect(), size: vec![1; images] }
     }
 
-    fn root(&self, mut image: usize) -> usize {
+    pub(super) fn root(&self, mut image: usize) -> usize {
         while self.parent[image] != image {
             image = self.parent[image];
         }
         image
     }
 
-    fn join(&mut self, a: usize, b: usize, largest: usize) {
+    pub(super) fn join(&mut self, a: usize, b: usize, largest: usize) {
         let (a, b) = (self.root(a), self.root(b));
         let (small, large) = if self.size[a] < self.size[b] { (a, b) } else { (b, a) };
         if a != b && self.size[a] + self.size[b] <= largest {

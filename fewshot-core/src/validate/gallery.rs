@@ -11,7 +11,7 @@ use crate::data::{for_each_batch, thumbnail};
 use crate::head::check_classes;
 use crate::novelty::{Appearance, Conditions, Scene, TRAINING};
 use crate::stats::evenly;
-use crate::{Dataset, Image, Progress, Result, Subset, Transform, labels};
+use crate::{Dataset, Error, Image, Progress, Result, SceneChange, Subset, Transform, labels};
 
 pub(crate) const THUMBNAIL_SIDE: usize = 64;
 /// The most thumbnails that a scene is summed up from.
@@ -58,6 +58,20 @@ impl Gallery {
         let labelled: Vec<(usize, usize)> = labels.into_iter().enumerate().collect();
         let examples = read_examples(data, &labelled, intake, |image| Ok(intake.apply(image, 0)?), progress)?;
         Ok(Self::new(data.classes().to_vec(), examples))
+    }
+
+    /// As [`read`](Self::read), with any labels ignored. Fails if there are no images, or one cannot be used.
+    pub fn read_without_classes(data: &dyn Dataset, intake: &Intake, progress: &Progress) -> Result<Self> {
+        if data.is_empty() {
+            return Err(Error::Empty { what: "the training set" });
+        }
+        let all = Vec::from_iter((0..data.len()).map(|index| (index, 0)));
+        Ok(Self::without_classes(read_examples(data, &all, intake, |image| Ok(intake.apply(image, 0)?), progress)?))
+    }
+
+    /// Every example's label is 0.
+    pub(crate) fn without_classes(examples: Vec<Example>) -> Self {
+        Self::new(vec![String::new()], examples)
     }
 
     pub(crate) fn new(classes: Vec<String>, mut examples: Vec<Example>) -> Self {
@@ -111,8 +125,17 @@ impl Gallery {
         })
     }
 
+    /// How the view in a prepared frame differs from that of the images.
+    pub(crate) fn scene_change(&self, prepared: &Image) -> Result<Option<SceneChange>> {
+        let thumbnail = thumbnail(prepared, THUMBNAIL_SIDE)?;
+        let found = self.scenes().iter().map(|scene| scene.compare(&thumbnail));
+        // The view is in order if it matches any known conditions; otherwise the closest say what is wrong.
+        let closest = found.min_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(a.1.total_cmp(&b.1)));
+        Ok(closest.and_then(|(change, _)| change))
+    }
+
     /// One for each set of conditions.
-    pub(crate) fn scenes(&self) -> &[Scene] {
+    fn scenes(&self) -> &[Scene] {
         self.scenes.get_or_init(|| {
             let mut members = BTreeMap::<_, Vec<_>>::new();
             for (image, example) in self.examples.iter().enumerate() {

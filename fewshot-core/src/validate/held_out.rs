@@ -110,7 +110,7 @@ impl HeldOut {
         };
         let distances: Vec<f32> = evenly(classes.clone(), MOST_STAND_INS).into_iter().flat_map(apart).collect();
         let stand_in = |class, apart| {
-            let evidence = Evidence { class, score: None, is_doubtful: false, to_class: apart, to_any: apart };
+            let evidence = Evidence { class, ..Evidence::of_distance(apart) };
             HeldOutFrame { label: class, group: class, is_copy: false, evidence }
         };
         classes.iter().flat_map(|&class| distances.iter().map(move |&apart| stand_in(class, apart))).collect()

@@ -5,6 +5,7 @@ mod copies;
 mod folds;
 mod gallery;
 mod held_out;
+mod levels;
 
 pub(crate) use calibration::Calibration;
 pub use calibration::{CrossValidation, Suspect, calibrate};
@@ -12,6 +13,7 @@ pub(crate) use copies::{Signatures, copy_correlation};
 pub use gallery::{Example, Gallery};
 pub(crate) use gallery::{THUMBNAIL_SIDE, read_examples};
 pub(crate) use held_out::{HeldOut, Trial, Validation};
+pub use levels::Levels;
 use ndarray::{Array2, Array3, Axis};
 
 use crate::head::scores_checked;

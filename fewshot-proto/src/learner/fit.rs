@@ -6,7 +6,7 @@ use fewshot_core::augment::{HorizontalFlip, Intake, QuarterTurns, VerticalFlip};
 use fewshot_core::internal::for_each_batch;
 use fewshot_core::ndarray::{Array2, Array3, ArrayView2, Axis, concatenate};
 use fewshot_core::validate::Gallery;
-use fewshot_core::{Dataset, Embedder, Image, Model, ModelParams, Progress, Subset, Transform, mix_seed};
+use fewshot_core::{Dataset, Embedder, Image, Progress, Subset, Transform, mix_seed};
 use fewshot_nn::Result;
 use rayon::prelude::*;
 
@@ -26,6 +26,19 @@ const ALL_FLIPS_FAVOUR: f64 = 0.98;
 /// About how many disturbed copies show their whole range, and the most of them for one image.
 const DISTURBED: (usize, usize) = (120, 4);
 
+/// In a fixed scene, another choice must cut the loss to this share, to displace the one that best survives a drift.
+pub(super) const FAVOUR: f64 = 0.7;
+
+/// What a model is made of.
+pub(super) struct Chosen {
+    pub(super) embedder: Arc<dyn Embedder>,
+    pub(super) head: Ridge,
+    pub(super) views: Vec<Arc<dyn Transform>>,
+    pub(super) description: String,
+    /// Views × images × dimensions.
+    pub(super) features: Array3<f32>,
+}
+
 /// A transform that makes a copy of each image, and the number that sets this copy's random amounts apart.
 type View = (Arc<dyn Transform>, u64);
 /// A view with its name.
@@ -34,7 +47,7 @@ type Flip = (&'static str, View);
 pub(super) struct Fit<'a> {
     data: &'a dyn Dataset,
     intake: &'a Intake,
-    search: Search,
+    search: &'a Search,
     progress: &'a Progress,
     /// The shorter side of a frame after the intake.
     side: usize,
@@ -44,21 +57,28 @@ impl<'a> Fit<'a> {
     pub(super) fn new(
         data: &'a dyn Dataset,
         intake: &'a Intake,
-        search: Search,
+        search: &'a Search,
         progress: &'a Progress,
     ) -> Result<Self> {
         let frame = intake.apply(&data.reduced_image(0, intake.least_side())?, 0)?;
         Ok(Self { data, intake, search, progress, side: frame.width().min(frame.height()) })
     }
 
-    /// The settings of the best model, and the features of its support set.
+    /// How a recipe does on the images as they are, and the features that it took to find out.
+    pub(super) fn try_out(&self, recipe: &Recipe, networks: &Networks) -> Result<(Outcome, Pooled)> {
+        let (mut pooled, trial) = (Pooled::default(), recipe.trial());
+        let features = self.features(networks, &trial, &[None], &mut pooled)?;
+        Ok((self.search.assess(&trial.heads()[0], features, 1)?, pooled))
+    }
+
+    /// The best model's parts. `pooled` has any features that are known already.
     pub(super) fn run(
         &self,
         recipes: Vec<Recipe>,
         networks: Networks,
         gallery: &Gallery,
-    ) -> Result<(ModelParams, Array3<f32>)> {
-        let mut pooled = Pooled::default();
+        mut pooled: Pooled,
+    ) -> Result<Chosen> {
         let recipe = self.choose_recipe(recipes, &networks, gallery.is_fixed_scene(), &mut pooled)?;
         let plain = self.features(&networks, &recipe, &[None], &mut pooled)?;
         let (_, head, outcome) = self.search.best(std::slice::from_ref(&recipe), 1.0, |_| Ok(plain.clone()))?;
@@ -73,7 +93,7 @@ impl<'a> Fit<'a> {
         let disturbed = self.features(&networks, &recipe, &kept, &mut pooled)?;
 
         let cost_ms = recipe.cost_ms(&networks)?;
-        let blocks = recipe.blocks.iter().map(|(block, _)| block.clone()).collect();
+        let blocks = recipe.blocks();
         let embedder =
             PooledEmbedder { networks: trim(networks, &recipe)?, blocks, mixer: pooled.mixer(&recipe, &kept) };
         let affordable = (FLIPS_MS / (cost_ms * gallery.examples().len() as f64)) as usize;
@@ -85,10 +105,11 @@ impl<'a> Fit<'a> {
         let features = self.embed_the_rest(&embedder, &views, searched)?;
 
         let flips = if names.is_empty() { "none".into() } else { names.join(", ") };
+        let window = self.intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
         let description =
-            format!("{}; {}; flips: {flips}; tolerates {}", recipe.describe(), head, disturbances.describe());
+            format!("{}{window}; {head}; flips: {flips}; tolerates {}", recipe.describe(), disturbances.describe());
         let views = views.into_iter().map(|view| view.0).collect();
-        Ok((Model::params(Arc::new(embedder), head).views(views).description(description), features))
+        Ok(Chosen { embedder: Arc::new(embedder), head, views, description, features })
     }
 
     /// In a fixed scene, a recipe can win by noting exactly where things lie, and fail when the camera is touched. So
@@ -104,10 +125,17 @@ impl<'a> Fit<'a> {
             return Ok(recipes.swap_remove(0));
         }
         let (copies, favour) = match is_fixed_scene {
-            true => (vec![None, Some((Disturbances::all(), 0))], 0.7),
+            true => (vec![None, Some((Disturbances::all(), 0))], FAVOUR),
             false => (vec![None], 1.0),
         };
         let trials: Vec<Recipe> = recipes.iter().map(Recipe::trial).collect();
+        if is_fixed_scene {
+            let features = self.features(networks, &trials[0], &copies, pooled)?;
+            let loss = self.search.assess(&trials[0].heads()[0], features, copies.len())?.loss;
+            if self.search.is_unbeatable(favour * loss, copies.len()) {
+                return Ok(recipes.swap_remove(0));
+            }
+        }
         self.pool("choosing features", networks, &trials, &copies, pooled)?;
         Ok(recipes.swap_remove(self.search.best(&trials, favour, |trial| pooled.features(trial, &copies))?.0))
     }
@@ -177,7 +205,11 @@ impl<'a> Fit<'a> {
         outcome: Outcome,
         affordable: usize,
     ) -> Result<(Vec<Flip>, Array3<f32>)> {
-        if !self.search.is_possible() || outcome.accuracy >= GOOD_ENOUGH || affordable == 0 {
+        if !self.search.is_possible()
+            || !self.search.is_of_classes()
+            || outcome.accuracy >= GOOD_ENOUGH
+            || affordable == 0
+        {
             return Ok((Vec::new(), features));
         }
         let flips: [Flip; 3] = [

@@ -8,8 +8,10 @@ mod pooled;
 mod pooling;
 mod recipe;
 mod search;
+mod suggest;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use std::sync::Arc;
 
@@ -18,9 +20,10 @@ use embedder::{LARGEST_SIZE, Networks, fit_gain};
 use fewshot_core::augment::Intake;
 use fewshot_core::internal::labels_among;
 use fewshot_core::validate::Gallery;
-use fewshot_core::{Dataset, Example, Model, Progress, fit_intake};
+use fewshot_core::{Dataset, Example, Gauge, Model, ModelParams, Progress, fit_intake, values};
 use fewshot_nn::{Architecture, Device, Error, Network, Result, Weights};
-use fit::Fit;
+use fit::{Chosen, Fit};
+use pooled::Pooled;
 use recipe::{Kind, Recipe};
 use search::Search;
 
@@ -29,9 +32,12 @@ const FAST_BUDGET_MS: f64 = 10.0;
 /// With a budget up to this, ResNet-18 at a good size beats the larger encoders at a poor one.
 const RESNET_BUDGET_MS: f64 = 15.0;
 
+/// Gives the network of an architecture.
+type Loader<'a> = dyn Fn(Architecture) -> Result<Network> + 'a;
+
 /// Learns from a few images a class with frozen pretrained encoders, choosing its own settings.
 ///
-/// It compares features for texture, faint patterns, shapes and objects, then linear and Gaussian
+/// On frames of recordings, it first decides whether to look at the last fraction of a second. It compares features for texture, faint patterns, shapes and objects, then linear and Gaussian
 /// [`Ridge`](crate::Ridge) heads, then which of a camera's disturbances to tolerate, then flips, by cross-validation over whole groups of the training images. The whole
 /// frame is used. The same images and settings give the same model on one machine.
 ///
@@ -136,23 +142,70 @@ impl Learner {
     /// Chooses the settings and fits a model, from a labelled set alone. Fails if a setting is out of range, the
     /// weights cannot be had, an image cannot be used, or there are under two classes.
     pub fn fit(&self, train: &dyn Dataset) -> Result<Model> {
-        self.fit_on(train, &|encoder| Network::pretrained(encoder, &self.weights, &self.device, &self.progress))
+        self.fit_on(train, &|encoder| self.pretrained(encoder))
     }
 
-    fn fit_on(&self, train: &dyn Dataset, network: &dyn Fn(Architecture) -> Result<Network>) -> Result<Model> {
+    /// Chooses the settings and fits a gauge, from a set whose images have [values](Dataset::value). Fails if an image
+    /// has none, they are all the same, or as [`fit`](Self::fit) does.
+    pub fn fit_quantity(&self, train: &dyn Dataset) -> Result<Gauge> {
+        self.fit_quantity_on(train, &|encoder| self.pretrained(encoder))
+    }
+
+    fn pretrained(&self, encoder: Architecture) -> Result<Network> {
+        Network::pretrained(encoder, &self.weights, &self.device, &self.progress)
+    }
+
+    fn fit_on(&self, train: &dyn Dataset, network: &Loader) -> Result<Model> {
         self.check()?;
         if train.classes().len() < 2 {
             return Err(fewshot_core::Error::TooFewClasses { found: train.classes().to_vec() }.into());
         }
+        let search = |gallery: &Gallery| Ok(Search::of_classes(gallery, self.seed));
+        let (chosen, intake, gallery) = self.choose(train, network, Gallery::read, search)?;
+        let params = self.configure(Model::params(chosen.embedder.clone(), chosen.head.clone()), &chosen, intake);
+        Ok(params.fit_features(gallery, chosen.features)?)
+    }
+
+    fn fit_quantity_on(&self, train: &dyn Dataset, network: &Loader) -> Result<Gauge> {
+        self.check()?;
+        let values = values(train)?;
+        let search = |gallery: &Gallery| Search::of_quantity(gallery, &values);
+        let (chosen, intake, gallery) = self.choose(train, network, Gallery::read_without_classes, search)?;
+        let params = self.configure(Gauge::params(chosen.embedder.clone(), chosen.head.clone()), &chosen, intake);
+        Ok(params.fit_features(train, gallery, chosen.features)?)
+    }
+
+    fn choose(
+        &self,
+        train: &dyn Dataset,
+        network: &Loader,
+        read: fn(&dyn Dataset, &Intake, &Progress) -> fewshot_core::Result<Gallery>,
+        search: impl Fn(&Gallery) -> fewshot_core::Result<Search>,
+    ) -> Result<(Chosen, Intake, Gallery)> {
         // No recipe runs an encoder above its published size, unless a size is given.
         let largest = self.size.unwrap_or(self.encoder.unwrap_or(Architecture::Vgg16).input_size());
-        let intake = fit_intake(&self.intake.clone().reduce_to(largest), train)?;
-        let gallery = Gallery::read(train, &intake, &self.progress)?;
-        let (recipes, networks) = self.recipes(&gallery, network)?;
-        let fit = Fit::new(train, &intake, Search::new(&gallery, self.seed), &self.progress)?;
-        let (params, features) = fit.run(recipes, networks, &gallery)?;
-        let params = params.intake(intake).false_alarm_rate(self.false_alarm_rate).progress(self.progress.clone());
-        Ok(params.fit_features(gallery, features)?)
+        let mut intake = fit_intake(&self.intake.clone().reduce_to(largest), train)?;
+        let mut gallery = read(train, &intake, &self.progress)?;
+        let (search, mut pooled) = (search(&gallery)?, Pooled::default());
+        let networks = self.networks(&self.candidates(&gallery), network)?;
+        if let Some(seconds) = time::offered(train, &intake, &self.progress)?.filter(|_| search.is_possible()) {
+            let recipe = self.affordable(&gallery, &networks)?.remove(0);
+            let try_out = |window| {
+                Fit::new(train, &intake.clone().over(window), &search, &self.progress)?.try_out(&recipe, &networks)
+            };
+            let window;
+            (window, pooled) = time::choose(seconds, try_out)?;
+            intake = intake.over(window);
+            gallery = read(train, &intake, &self.progress)?;
+        }
+        let recipes = self.affordable(&gallery, &networks)?;
+        let chosen = Fit::new(train, &intake, &search, &self.progress)?.run(recipes, networks, &gallery, pooled)?;
+        Ok((chosen, intake, gallery))
+    }
+
+    fn configure<H>(&self, params: ModelParams<H>, chosen: &Chosen, intake: Intake) -> ModelParams<H> {
+        let params = params.views(chosen.views.clone()).description(&chosen.description).intake(intake);
+        params.false_alarm_rate(self.false_alarm_rate).progress(self.progress.clone())
     }
 
     /// As [`fit`](Self::fit), then [`Model::validate`]. The validation set has no say in the settings, so the accuracy
@@ -176,31 +229,38 @@ impl Learner {
         }
     }
 
-    /// The recipes that keep to the budget, with the likeliest first, and their networks.
-    fn recipes(
-        &self,
-        gallery: &Gallery,
-        network: &dyn Fn(Architecture) -> Result<Network>,
-    ) -> Result<(Vec<Recipe>, Networks)> {
-        let budget = self.budget_ms.unwrap_or(if self.size.is_some() { f64::INFINITY } else { DEFAULT_BUDGET_MS });
+    fn budget(&self) -> f64 {
+        self.budget_ms.unwrap_or(if self.size.is_some() { f64::INFINITY } else { DEFAULT_BUDGET_MS })
+    }
+
+    /// The recipes at their full sizes, with the likeliest first.
+    fn candidates(&self, gallery: &Gallery) -> Vec<Recipe> {
         let gain = fit_gain(gallery.examples().iter().map(|example| &example.thumbnail));
-        let encoder = self.encoder.or((budget <= RESNET_BUDGET_MS).then_some(Architecture::ResNet18));
+        let encoder = self.encoder.or((self.budget() <= RESNET_BUDGET_MS).then_some(Architecture::ResNet18));
         let mut recipes = encoder.map_or_else(|| Recipe::best(gain), |encoder| Recipe::on(encoder, gain));
-        if is_colourful(gallery.examples()) && !gallery.is_fixed_scene() {
+        if gallery.is_fixed_scene() {
+            recipes[0] = recipes[0].clone().without_deepest();
+        } else if is_colourful(gallery.examples()) {
             recipes.sort_by_key(|recipe| recipe.kind != Kind::Object);
         }
+        recipes
+    }
 
-        let mut networks = Networks::new();
-        for encoder in embedder::distinct(recipes.iter().flat_map(Recipe::passes).map(|pass| pass.encoder)) {
-            networks.insert(encoder, Arc::new(network(encoder)?.int8(self.int8)));
-        }
+    fn networks(&self, recipes: &[Recipe], network: &Loader) -> Result<Networks> {
+        let encoders = embedder::distinct(recipes.iter().flat_map(Recipe::passes).map(|pass| pass.encoder));
+        encoders.into_iter().map(|encoder| Ok((encoder, Arc::new(network(encoder)?.int8(self.int8))))).collect()
+    }
+
+    /// The candidates at sizes that keep to the budget.
+    fn affordable(&self, gallery: &Gallery, networks: &Networks) -> Result<Vec<Recipe>> {
+        let budget = self.budget();
         let (mut affordable, mut cheapest) = (Vec::new(), f64::INFINITY);
-        for recipe in recipes {
+        for recipe in self.candidates(gallery) {
             let recipe = match self.size {
                 Some(size) => recipe.resized(|_| size),
-                None => recipe.within(budget, &networks)?,
+                None => recipe.within(budget, networks)?,
             };
-            let cost = recipe.cost_ms(&networks)?;
+            let cost = recipe.cost_ms(networks)?;
             cheapest = cheapest.min(cost);
             affordable.extend((cost <= budget).then_some(recipe));
         }
@@ -210,7 +270,7 @@ impl Learner {
                 format!("{budget} ms is under the {cheapest:.1} ms of the cheapest features"),
             ));
         }
-        Ok((affordable, networks))
+        Ok(affordable)
     }
 }
 

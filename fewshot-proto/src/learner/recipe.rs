@@ -90,6 +90,20 @@ impl Recipe {
         recipes
     }
 
+    /// The recipe without its encoder's last layer. That layer says what object a picture shows, which in a fixed scene
+    /// never changes, so it adds only noise there.
+    pub(super) fn without_deepest(mut self) -> Self {
+        let before = self.blocks.len() as f32;
+        self.blocks.retain(|(block, _)| usage(block.pass.encoder).layers.last() != Some(&&*block.layer));
+        let growth = before / self.blocks.len() as f32;
+        self.blocks.iter_mut().for_each(|(_, share)| *share *= growth);
+        self
+    }
+
+    pub(super) fn blocks(&self) -> Vec<Block> {
+        self.blocks.iter().map(|(block, _)| block.clone()).collect()
+    }
+
     /// The heads to try, with the one that is usually best first.
     pub(super) fn heads(&self) -> Vec<Ridge> {
         let (linear, damped, gaussian) = (Ridge::linear(0.05), Ridge::linear(0.4), Ridge::gaussian(0.1, 0.7));

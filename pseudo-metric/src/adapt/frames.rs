@@ -48,6 +48,14 @@ impl Dataset for Joined<'_> {
         self.pick(index, |set, index| set.image(index))
     }
 
+    fn reduced_images(&self, indices: &[usize], _least_side: usize) -> Vec<fewshot_core::Result<Image>> {
+        let read = |run: &[usize]| match run[0] < self.0.len() {
+            true => self.0.reduced_images(run, usize::MAX),
+            false => self.1.reduced_images(&Vec::from_iter(run.iter().map(|index| index - self.0.len())), usize::MAX),
+        };
+        indices.chunk_by(|&a, &b| (a < self.0.len()) == (b < self.0.len())).flat_map(read).collect()
+    }
+
     fn id(&self, index: usize) -> String {
         self.pick(index, |set, index| set.id(index))
     }

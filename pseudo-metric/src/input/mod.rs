@@ -3,7 +3,6 @@
 mod depth;
 mod direction;
 mod folders;
-mod labelled;
 mod names;
 mod origin;
 mod table;
@@ -11,7 +10,6 @@ mod tables;
 mod target;
 
 pub use folders::Folders;
-pub use labelled::open_labelled;
 pub use origin::Origin;
 pub use table::Table;
 pub(crate) use table::read_npy;

@@ -5,7 +5,7 @@ use fewshot_core::internal::find_class;
 use fewshot_core::{Dataset, Folder};
 use ndarray::Array2;
 
-use super::table::{Table, Text, is_npy, unreadable};
+use super::table::{self, Table, is_npy, unreadable};
 use super::{folders, names};
 use crate::linalg::select_rows;
 use crate::{Error, Result, check};
@@ -130,7 +130,9 @@ impl Target {
             check::count(path.display(), "columns", table.values.ncols(), 1)?;
             Ok((table.values.iter().map(f32::to_string).collect(), table.ids))
         } else {
-            Text::open(path)?.into_labels(self.images, |label| self.class(path, &self.classes, label).is_ok())
+            table::labels(fewshot_core::table::Text::open(path)?, self.images, |label| {
+                self.class(path, &self.classes, label).is_ok()
+            })
         }
     }
 

@@ -258,32 +258,6 @@ fn a_row_of_nan_from_pandas_is_named_by_its_line() {
 }
 
 #[test]
-fn a_table_lists_labelled_images_beside_it() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::create_dir(folder.path().join("run 1")).unwrap();
-    let frame = fewshot_core::Image::new(1, 1, 1, fewshot_core::augment::Pixels::U8(vec![0])).unwrap();
-    ["a.png", "run 1/b.png"]
-        .iter()
-        .for_each(|name| std::fs::write(folder.path().join(name), frame.to_png().unwrap()).unwrap());
-    let read = |text: &str| {
-        std::fs::write(folder.path().join("known.csv"), text).unwrap();
-        let set = pseudo_metric::open_labelled(folder.path().join("known.csv"), &["lean".into(), "rich".into()])?;
-        Ok::<_, pseudo_metric::Error>(fewshot_core::labels(&*set)?)
-    };
-    for text in [
-        "file,state\na.png,rich\nrun 1/b.png,lean\n",
-        "state,file,note\nrich,a.png,checked\nlean,run 1/b.png,\n",
-        "Monday\n\nFile;Class\r\na.png;Rich\r\nrun 1\\b.png;LEAN\r\na.png;rich",
-    ] {
-        assert_eq!(read(text).unwrap(), [1, 0], "{text}");
-    }
-    for (text, cause) in [("a.png,sooty", "sooty"), ("c.png,lean", "c.png"), ("a.png,lean\na.png,rich", "two classes")]
-    {
-        assert!(read(&format!("file,state\n{text}")).unwrap_err().to_string().contains(cause));
-    }
-}
-
-#[test]
 fn features_through_another_window_or_network_are_not_compared() {
     let (features, halves) = (&b"1.5\n2.5\n8.5\n9.5\n"[..], &b"0.5\n0.5\n0.5\n0.5\n"[..]);
     let folder =

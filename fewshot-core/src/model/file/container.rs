@@ -56,7 +56,7 @@ impl Node {
     }
 }
 
-pub(super) fn write(path: &Path, model: &Part, thumbnails: &[u8]) -> Result<()> {
+pub(in crate::model) fn write(path: &Path, model: &Part, thumbnails: &[u8]) -> Result<()> {
     let other = |error: serde_json::Error| Error::Other(error.into());
     let mut tensors = Vec::new();
     let manifest = Manifest { version: VERSION, model: Some(Node::new(model, ROOT, &mut tensors)) };
@@ -94,12 +94,12 @@ fn checked_header(path: &Path, bytes: u64) -> Result<u64> {
     Ok(bytes)
 }
 
-pub(super) fn damaged(path: &Path, reason: impl ToString) -> Error {
+pub(in crate::model) fn damaged(path: &Path, reason: impl ToString) -> Error {
     ModelError::Damaged { path: path.into(), reason: reason.to_string() }.into()
 }
 
 /// The tree of parts and the thumbnails. Nothing is allocated that the file's own size does not account for.
-pub(super) fn read(path: &Path) -> Result<(Part, Vec<u8>)> {
+pub(in crate::model) fn read(path: &Path) -> Result<(Part, Vec<u8>)> {
     let io_error = |cause: io::Error| match cause.kind() {
         io::ErrorKind::UnexpectedEof => damaged(path, "it is cut short"),
         _ => Error::Io { path: path.into(), cause },

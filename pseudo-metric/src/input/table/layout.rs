@@ -7,7 +7,7 @@ const ID_HEADINGS: [&str; 12] =
 /// What people call a column of classes.
 const LABEL_HEADINGS: [&str; 7] = ["label", "labels", "class", "truth", "target", "category", "y"];
 
-pub(super) type Row = Vec<String>;
+pub(super) use fewshot_core::table::Row;
 
 /// Where things are in a table of numbers.
 pub(super) struct Layout {

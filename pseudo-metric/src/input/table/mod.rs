@@ -4,21 +4,20 @@ mod layout;
 mod npy;
 mod text;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use fewshot_core::internal::write_atomically;
+use fewshot_core::table::{Text, decode, open};
 use ndarray::Array2;
 use ndarray_npy::WriteNpyExt;
 pub(crate) use npy::read_npy;
-pub(super) use text::Text;
+pub(super) use text::labels;
 
 use crate::{Error, Result, check};
 
 /// Two and a half times 100,000 images of 2,048 features.
 const MOST_CELLS: usize = 1 << 29;
-const MOST_BYTES: u64 = 8 << 30;
 
 /// A row of numbers for each image.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,7 +44,7 @@ impl Table {
     /// A file of over 8 GiB or 2²⁹ cells is refused.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let table = if is_npy(path)? { Self::read_npy(path)? } else { Text::open(path)?.into_numbers()? };
+        let table = if is_npy(path)? { Self::read_npy(path)? } else { text::numbers(Text::open(path)?)? };
         check::at_least(path.display(), "rows", table.values.nrows(), 1)?;
         check::at_least(path.display(), "columns of numbers", table.values.ncols(), 1)?;
         check::finite(path.display(), table.values.view())?;
@@ -76,7 +75,7 @@ impl Table {
         let (values, ids_path) = (read_npy(path)?, ids_path(path));
         let mut ids = String::new();
         if ids_path.exists() {
-            text::decode(open(&ids_path)?).read_to_string(&mut ids).map_err(fewshot_core::Error::io(&ids_path))?;
+            decode(open(&ids_path)?).read_to_string(&mut ids).map_err(fewshot_core::Error::io(&ids_path))?;
         }
         let ids: Vec<String> = ids.lines().filter(|id| !id.is_empty()).map(String::from).collect();
         if !ids.is_empty() {
@@ -100,14 +99,6 @@ pub(super) fn is_npy(path: &Path) -> Result<bool> {
         return Err(unreadable(path, "it is a zip archive, such as .npz, .pt or .xlsx; save one table as .npy or CSV"));
     }
     Ok(start == npy::MAGIC)
-}
-
-fn open(path: &Path) -> Result<File> {
-    let file = File::open(path).map_err(fewshot_core::Error::io(path))?;
-    match file.metadata().map_err(fewshot_core::Error::io(path))?.len() {
-        0..=MOST_BYTES => Ok(file),
-        bytes => Err(unreadable(path, format!("it has {bytes} bytes, and the limit is {MOST_BYTES}"))),
-    }
 }
 
 fn ids_path(path: &Path) -> PathBuf {
