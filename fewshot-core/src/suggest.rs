@@ -171,7 +171,9 @@ impl<'a> Survey<'a> {
     fn describe(&self, chosen: &[usize], intake: &Intake) -> Result<Vec<Suggestion>> {
         let rows = self.steady.select(Axis(0), chosen);
         let sizes = crate::stats::counts(&nearest(self.steady.view(), rows.view()), chosen.len());
-        let mut groups = agglomerate(rows.view(), chosen.len().div_ceil(FRAMES_A_GROUP).clamp(2, MOST_GROUPS));
+        // The user judges a frame by its own looks, and at a change of state its neighbours belong to another group.
+        let looks = &rows + &self.own.select(Axis(0), chosen);
+        let mut groups = agglomerate(looks.view(), chosen.len().div_ceil(FRAMES_A_GROUP).clamp(2, MOST_GROUPS));
         groups.sort_by_key(|group| std::cmp::Reverse(group.iter().map(|&n| sizes[n]).sum::<usize>()));
         let mut suggestions = Vec::new();
         for (group, mut members) in groups.into_iter().enumerate() {

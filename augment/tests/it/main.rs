@@ -6,6 +6,7 @@ mod files;
 mod formats;
 mod intake;
 mod recordings;
+mod time;
 mod transforms;
 
 use std::path::{Path, PathBuf};

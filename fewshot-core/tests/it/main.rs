@@ -5,6 +5,7 @@ mod data;
 mod evaluation;
 mod metrics;
 mod model;
+mod recordings;
 mod sampling;
 mod saving;
 mod scenes;

@@ -198,7 +198,10 @@ impl Learner {
             intake = intake.over(window);
             gallery = read(train, &intake, &self.progress)?;
         }
-        let recipes = self.affordable(&gallery, &networks)?;
+        let mut recipes = self.affordable(&gallery, &networks)?;
+        if intake.time_window().is_some() && search.is_of_classes() {
+            recipes.iter_mut().for_each(|recipe| recipe.penalty = recipe::BLEND_PENALTY);
+        }
         let chosen = Fit::new(train, &intake, &search, &self.progress)?.run(recipes, networks, &gallery, pooled)?;
         Ok((chosen, intake, gallery))
     }

@@ -12,6 +12,10 @@ use crate::Ridge;
 /// What a pass over a single frame costs at any size.
 const READING_WEIGHTS_MS: f64 = 3.0;
 
+const PENALTY: f32 = 0.05;
+/// A blend of frames has little noise for a penalty to hold back, and its classes may differ very slightly.
+pub(super) const BLEND_PENALTY: f32 = 0.005;
+
 /// The kind of difference between classes that a recipe is good at.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -30,6 +34,8 @@ pub(super) enum Kind {
 pub(super) struct Recipe {
     pub(super) kind: Kind,
     pub(super) blocks: Vec<(Block, f32)>,
+    /// That of the linear head.
+    pub(super) penalty: f32,
 }
 
 /// How the learner uses an encoder.
@@ -70,10 +76,14 @@ impl Recipe {
         let with =
             |grid| [blocks(&raised, shallow, &[Mean, Spread], 0.5), blocks(&raised, shallow, &[grid], 0.5)].concat();
         vec![
-            Self { kind: Kind::Texture, blocks: blocks(&plain(texture), layers, &[Mean, Spread], 1.0) },
-            Self { kind: Kind::FaintPattern, blocks: with(FoldedGrid) },
-            Self { kind: Kind::Shape, blocks: with(Grid) },
-            Self { kind: Kind::Object, blocks: blocks(&plain(object), &["pooled"], &[Mean], 1.0) },
+            Self {
+                penalty: PENALTY,
+                kind: Kind::Texture,
+                blocks: blocks(&plain(texture), layers, &[Mean, Spread], 1.0),
+            },
+            Self { penalty: PENALTY, kind: Kind::FaintPattern, blocks: with(FoldedGrid) },
+            Self { penalty: PENALTY, kind: Kind::Shape, blocks: with(Grid) },
+            Self { penalty: PENALTY, kind: Kind::Object, blocks: blocks(&plain(object), &["pooled"], &[Mean], 1.0) },
         ]
     }
 
@@ -106,7 +116,7 @@ impl Recipe {
 
     /// The heads to try, with the one that is usually best first.
     pub(super) fn heads(&self) -> Vec<Ridge> {
-        let (linear, damped, gaussian) = (Ridge::linear(0.05), Ridge::linear(0.4), Ridge::gaussian(0.1, 0.7));
+        let (linear, damped, gaussian) = (Ridge::linear(self.penalty), Ridge::linear(0.4), Ridge::gaussian(0.1, 0.7));
         match self.kind {
             Kind::Texture | Kind::Shape => vec![linear, damped, gaussian],
             Kind::Object => vec![gaussian, damped, linear],

@@ -15,8 +15,9 @@ const LEAST_WITH_PAST: f64 = 0.8;
 
 /// The length of the time window that a set offers; none if it has stills, or its recordings are too slow.
 pub(super) fn offered(data: &dyn Dataset, intake: &Intake, progress: &Progress) -> Result<Option<f64>> {
-    let has_stills = (0..data.len()).any(|index| data.moment(index).is_none());
-    if intake.time_window().is_some() || has_stills {
+    // Looking at one image spares a set of stills a whole pass.
+    let is_still = data.moment(0).is_none() && data.reduced_image(0, intake.least_side())?.past_seconds().is_none();
+    if intake.time_window().is_some() || is_still {
         return Ok(None);
     }
     let mut lengths = Vec::new();

@@ -11,13 +11,13 @@ use pseudo_metric::adapt::Adapter;
 
 use super::*;
 
-const COOL_STABLE: [u8; 13] = [1, 9, 17, 25, 5, 8, 10, 13, 15, 16, 23, 29, 31];
-const COOL_UNSTABLE: [u8; 4] = [2, 22, 26, 30];
+pub(super) const COOL_STABLE: [u8; 13] = [1, 9, 17, 25, 5, 8, 10, 13, 15, 16, 23, 29, 31];
+pub(super) const COOL_UNSTABLE: [u8; 4] = [2, 22, 26, 30];
 const HOT_STABLE: [u8; 11] = [32, 35, 39, 42, 43, 45, 46, 48, 49, 51, 53];
 const HOT_UNSTABLE: [u8; 2] = [36, 40];
 
 /// Every `step`th frame of a clip, halved as the model would halve it, with its time.
-fn footage(clip: u8, step: usize) -> Vec<(Image, f64)> {
+pub(super) fn footage(clip: u8, step: usize) -> Vec<(Image, f64)> {
     let frames =
         Video::open(data(&format!("flames/clips/{clip:02}.mp4"))).unwrap().filter_map(|arrival| match arrival {
             Ok(Arrival::Frame { image, seconds, .. }) => Some((image.unwrap(), seconds)),

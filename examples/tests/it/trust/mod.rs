@@ -2,6 +2,7 @@
 //! need its pretrained weights, and most need the data sets in `FEWSHOT_DATA` and ffmpeg.
 
 mod flames;
+mod recordings;
 mod stills;
 
 use std::path::{Path, PathBuf};

@@ -2,6 +2,7 @@ mod changes;
 mod drift;
 mod file;
 mod fixed_camera;
+mod gauge;
 mod heads;
 mod interrupted;
 mod monitoring;

@@ -1,0 +1,80 @@
+//! Time windows, against sums that are worked out plainly here.
+
+use fewshot_augment::{Blend, Image, Intake, Lookback, Pixels, TimeWindow, Transform};
+use proptest::prelude::*;
+
+fn intake(blend: Blend) -> Intake {
+    Intake::default().over(TimeWindow { seconds: 0.5, blend })
+}
+
+/// A ramp, so that the picture has a variance to judge a cut by, raised by a level.
+fn ramp(level: u8) -> Image {
+    Image::new(16, 4, 1, Pixels::U8((0..64).map(|n| level + n).collect())).unwrap()
+}
+
+/// For each frame, the level of its blend and whether it has its past.
+fn blends(blend: Blend, frames: impl IntoIterator<Item = (u8, f64)>) -> Vec<(f32, bool)> {
+    let intake = intake(blend);
+    let mut lookback = Lookback::for_intake(&intake).unwrap();
+    let follow = |(level, seconds)| {
+        let frame = lookback.follow(ramp(level), seconds).unwrap();
+        (255.0 * intake.apply(&frame, 0).unwrap().unit_samples()[0], !intake.lacks_past(&frame))
+    };
+    frames.into_iter().map(follow).collect()
+}
+
+fn at(rate: f64, levels: impl IntoIterator<Item = u8>) -> impl Iterator<Item = (u8, f64)> {
+    levels.into_iter().enumerate().map(move |(n, level)| (level, n as f64 / rate))
+}
+
+proptest! {
+    #[test]
+    fn blends_are_those_of_the_last_half_second(levels in prop::collection::vec(100_u8..103, 1..40)) {
+        let [means, motions] = [Blend::Mean, Blend::Motion].map(|blend| blends(blend, at(30.0, levels.clone())));
+        for n in 0..levels.len() {
+            let window = Vec::from_iter(levels[n.saturating_sub(14)..=n].iter().map(|&level| f32::from(level)));
+            let mean = window.iter().sum::<f32>() / window.len() as f32;
+            let variance = window.iter().map(|level| (level - mean).powi(2)).sum::<f32>() / window.len() as f32;
+            prop_assert!((means[n].0 - mean).abs() < 0.51);
+            prop_assert!((motions[n].0 - (mean / 2.0 + 4.0 * variance.sqrt())).abs() < 1.3);
+            prop_assert_eq!(means[n].1, n >= 8);
+        }
+    }
+}
+
+#[test]
+fn a_window_is_a_time_at_any_frame_rate() {
+    for rate in [10.0, 30.0, 1000.0] {
+        let frames = (0..=rate as usize).map(|n| ((100.0 * n as f64 / rate) as u8, n as f64 / rate));
+        let (mean, is_full) = blends(Blend::Mean, frames).pop().unwrap();
+        assert!(is_full && (74.0..=81.0).contains(&mean), "{rate}: {mean}");
+    }
+}
+
+#[test]
+fn a_gap_a_cut_or_a_step_back_starts_the_window_afresh() {
+    for (level, seconds) in [(101, 1.4), (160, 1.0), (101, 0.2)] {
+        let (mean, is_full) = blends(Blend::Mean, at(30.0, [100; 30]).chain([(level, seconds)])).pop().unwrap();
+        assert_eq!((mean.round() as u8, is_full), (level, false));
+    }
+}
+
+#[test]
+fn a_blinking_lamp_is_blended_and_a_slow_camera_never_fills_the_window() {
+    let blinks = blends(Blend::Mean, at(30.0, (0..90).map(|n| if n / 7 % 2 == 0 { 20 } else { 180 })));
+    assert!(blinks[22..].iter().all(|&(mean, is_full)| is_full && (80.0..120.0).contains(&mean)), "{blinks:?}");
+    assert!(blends(Blend::Mean, at(2.0, [100; 9])).iter().all(|(_, is_full)| !is_full));
+}
+
+#[test]
+fn thermal_motion_is_measured_in_the_intensity_window() {
+    let flat = |counts| Image::new(4, 4, 1, Pixels::U16(vec![counts; 16])).unwrap();
+    let intake = intake(Blend::Motion).window(7000.0..=7200.0);
+    let mut lookback = Lookback::for_intake(&intake).unwrap();
+    let frames =
+        Vec::from_iter((0..4).map(|n| lookback.follow(flat(7090 + 20 * (n % 2)), f64::from(n) / 10.0).unwrap()));
+    // Half of a mean of 0.5, and four deviations of 0.05.
+    assert!((intake.apply(&frames[3], 0).unwrap().unit_samples()[0] - 0.45).abs() < 1e-4);
+    let longer = intake.over(TimeWindow { seconds: 1.0, blend: Blend::Mean });
+    assert!(longer.apply(&frames[3], 0).unwrap_err().to_string().contains("read for another"));
+}
