@@ -3,7 +3,8 @@
 //! # Features
 //!
 //! - `report` (on by default) writes HTML pages: the module `report`.
-//! - `video` (on by default) reads videos and cameras through ffmpeg, learns from recordings and label tables, and watches sources unattended.
+//! - `video` (on by default) reads videos and cameras through ffmpeg, learns from recordings and label tables, and watches
+//!   sources unattended. It turns on `tables`, the reader of text tables.
 
 // Some helpers of streams and evaluation serve only the optional parts.
 #![cfg_attr(not(all(feature = "report", feature = "video")), allow(dead_code))]

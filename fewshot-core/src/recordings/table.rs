@@ -51,15 +51,21 @@ impl LabelTable {
         // Whatever stands above the header is a title.
         let is_header = |row: &Row| row.iter().any(|cell| FILE.contains(&&*letters(cell)) && !cell.contains('.'));
         let is_wide = |row: &Row| row.iter().filter(|cell| !cell.is_empty()).count() > 1;
-        let Some(top) = rows.iter().position(|(_, row)| is_header(row) && is_wide(row)) else {
-            return Err(unreadable(path, "it needs a header with the column `file`, and a column of labels"));
-        };
-        let header = &rows[top].1;
-        let columns = Columns::of(header, column).map_err(|reason| unreadable(path, reason))?;
+        // A list of files with a label typed after each is clear without a header.
+        let is_pair = |row: &Row| row.iter().skip(2).all(String::is_empty);
+        let names_a_file = |row: &Row| path.with_file_name(unescaped(&row[0]).replace('\\', "/")).is_file();
+        let first = |fits: &dyn Fn(&Row) -> bool| rows.iter().position(|(_, row)| is_wide(row) && fits(row));
+        let (header, top) = match (first(&is_header), rows.iter().all(|(_, row)| is_pair(row))) {
+            (Some(top), _) => Some((rows[top].1.clone(), top + 1)),
+            (None, true) => first(&names_a_file).map(|top| (vec!["file".into(), "label".into()], top)),
+            (None, false) => None,
+        }
+        .ok_or_else(|| unreadable(path, "it needs a header with the column `file`, and a column of labels"))?;
+        let columns = Columns::of(&header, column).map_err(|reason| unreadable(path, reason))?;
 
         let mut table = Self { column: header[columns.label].clone(), rows: Vec::new(), unlabelled: Vec::new() };
         // Tables that were joined end to end repeat their header.
-        for (line, row) in rows[top + 1..].iter().filter(|(_, row)| row != header) {
+        for (line, row) in rows[top..].iter().filter(|(_, row)| *row != header) {
             let fault = |reason: String| unreadable(path, format!("line {line}: {reason}"));
             let cell = |column: usize| row.get(column).map_or(String::new(), |cell| unescaped(cell));
             if row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {

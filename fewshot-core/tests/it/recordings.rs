@@ -136,7 +136,7 @@ fn a_faulty_row_is_named() {
             assert!(error.contains("line 3") && error.contains(cause), "{error}");
         }
         for (text, params, cause) in [
-            ("b.png,lean", Recordings::params(), "needs a header"),
+            ("b.png,0,1,lean", Recordings::params(), "needs a header"),
             ("file,start (ms),state\nb.png,0,lean", Recordings::params(), "start (ms)"),
             ("file,state\nb.png,lean", Recordings::params().column("flow"), "no column of labels `flow`"),
             ("file,flow\nb.png,NaN", Recordings::params().quantity(true), "line 2"),

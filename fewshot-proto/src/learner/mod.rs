@@ -37,8 +37,9 @@ type Loader<'a> = dyn Fn(Architecture) -> Result<Network> + 'a;
 
 /// Learns from a few images a class with frozen pretrained encoders, choosing its own settings.
 ///
-/// On frames of recordings, it first decides whether to look at the last fraction of a second. It compares features for texture, faint patterns, shapes and objects, then linear and Gaussian
-/// [`Ridge`](crate::Ridge) heads, then which of a camera's disturbances to tolerate, then flips, by cross-validation over whole groups of the training images. The whole
+/// On frames of recordings, it first decides whether to look at the last fraction of a second. It compares features for
+/// texture, faint patterns, shapes and objects, then linear and Gaussian [`Ridge`](crate::Ridge) heads, then which of a
+/// camera's disturbances to tolerate, then flips, by cross-validation over whole groups of the training images. The whole
 /// frame is used. The same images and settings give the same model on one machine.
 ///
 /// ```no_run
