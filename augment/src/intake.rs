@@ -37,6 +37,8 @@ pub struct Intake {
     /// Whether the last halving is always done here. Model format 1 left it to the JPEG decoder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     halves_last: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reads_whole: bool,
     /// The width and height of the frames that the region and mask are measured in, once that is fitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     frame_size: Option<[usize; 2]>,
@@ -93,10 +95,15 @@ impl Intake {
         if self.reduce_to.is_some() { self } else { Self { reduce_to: Some(least_side), halves_last: true, ..self } }
     }
 
+    /// Has frames reach the intake at their full size, so that a place in a frame is the same place in its file.
+    pub fn reading_whole(self) -> Self {
+        Self { reads_whole: true, ..self }
+    }
+
     /// What to pass to [`Image::open_reduced`] for this intake's frames.
     pub fn least_side(&self) -> usize {
         // A region and a mask are measured in the whole frame's pixels, and a window clips before pixels are averaged.
-        let plain = self.region.is_none() && self.mask.is_none() && self.window.is_none();
+        let plain = self.region.is_none() && self.mask.is_none() && self.window.is_none() && !self.reads_whole;
         // Most JPEGs keep colour at half size, so one that is decoded at the final size has half of the colour detail
         // that the same pixels give as a PNG or a video.
         let factor = if self.halves_last { 2 } else { 1 };
@@ -189,6 +196,14 @@ impl Intake {
         if let Some(expected) = self.depth.filter(|&depth| depth != frame.depth()) {
             return Err(Error::Depth { found: frame.depth(), expected });
         }
+        let (size, region) = (size_of(frame), self.region.and(Some(self.region_in(frame)?)));
+        let mask = self.mask.as_ref().map(|mask| crop(&Resize::new(size[0], size[1]).apply(mask, 0)?, region));
+        Ok((crop(frame, region)?, mask.transpose()?))
+    }
+
+    /// The pixels of a frame that the intake keeps: its region at this frame's resolution, or else all. Fails if the region
+    /// or mask was drawn on another shape.
+    pub fn region_in(&self, frame: &Image) -> Result<Region> {
         let size = size_of(frame);
         let drawn_on = self.mask.as_ref().map(size_of).or(self.frame_size).unwrap_or(size);
         let has_its_shape =
@@ -198,11 +213,9 @@ impl Intake {
         require(has_its_shape || is_padded, "frame size", || {
             format!("it is {}, but the region or mask was drawn on another shape, {}", show(size), show(drawn_on))
         })?;
-        let region = self
-            .region
-            .map(|region| if has_its_shape && size != drawn_on { region.scaled(drawn_on, size) } else { region });
-        let mask = self.mask.as_ref().map(|mask| crop(&Resize::new(size[0], size[1]).apply(mask, 0)?, region));
-        Ok((crop(frame, region)?, mask.transpose()?))
+        let scaled =
+            |region: Region| if has_its_shape && size != drawn_on { region.scaled(drawn_on, size) } else { region };
+        Ok(self.region.map_or(Region::new(0, 0, size[0], size[1]), scaled))
     }
 
     fn window_for(&self, frame: &Image) -> Result<Window> {

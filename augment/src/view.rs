@@ -26,6 +26,11 @@ impl Region {
         Self { left, top, width, height }
     }
 
+    /// Its left, top, width and height.
+    pub fn bounds(&self) -> [usize; 4] {
+        [self.left, self.top, self.width, self.height]
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         require(self.width > 0 && self.height > 0, "region", || format!("{self} is empty"))
     }

@@ -4,6 +4,7 @@ mod change;
 mod demo;
 mod evaluate;
 mod predict;
+mod show;
 mod suggest;
 mod train;
 mod watch;
@@ -45,7 +46,7 @@ enum Command {
     /// Move one of a model's images to its right class
     Move(change::Move),
     /// List a model's images and classes, and say how far it can be trusted
-    Show(change::Show),
+    Show(show::Args),
     /// Follow a video, a camera or a folder as it fills, and report each lasting change
     Watch(Box<watch::Args>),
     /// Train both of the flame paper's learners on synthetic flames, and print its tables
@@ -98,7 +99,7 @@ fn main() -> ExitCode {
         Command::Add(args) => change::add(args, json),
         Command::Remove(args) => change::remove(args, json),
         Command::Move(args) => change::move_image(args, json),
-        Command::Show(args) => change::show(args, json),
+        Command::Show(args) => show::run(args, json),
         Command::Watch(args) => watch::run(*args, json),
         Command::Demo(args) => demo::run(args, json),
     })

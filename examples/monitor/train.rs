@@ -14,7 +14,8 @@ const NETWORK_FRAMES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder with a subfolder of videos or images for each class, or a table of files, times and labels
+    /// A folder with a subfolder of videos or images for each class, or a table of files, times and labels. One class
+    /// gives a detector of anything else
     #[arg(value_name = "DIR|TABLE")]
     dir: PathBuf,
     #[command(flatten)]
@@ -67,6 +68,9 @@ pub struct Args {
     /// The most time for a frame on two cores, for the default learner
     #[arg(long, value_name = "MS", conflicts_with_all = ["learning_rate", "checkpoint"])]
     budget_ms: Option<f64>,
+    /// The least width of a fault that matters; large frames are covered in as many tiles as it takes to show one
+    #[arg(long, value_name = "PX", conflicts_with_all = ["quantity", "learning_rate", "checkpoint"])]
+    smallest_fault: Option<f64>,
     /// Run the encoder in 8-bit integers, which is quicker for some
     #[arg(long)]
     int8: bool,
@@ -120,12 +124,16 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         }
         (true, false, _) => args.network(train, validation)?.into(),
         (false, true, _) => args.default_learner()?.fit_quantity(train)?.into(),
+        (false, false, Some(_)) if train.classes().len() == 1 => {
+            bail!("one class gives a detector, which takes no --val: train on those images too, or evaluate on them")
+        }
+        (false, false, None) if train.classes().len() == 1 => args.default_learner()?.fit_normal(train)?.into(),
         (false, false, None) => args.default_learner()?.fit(train)?.into(),
         (false, false, Some(validation)) => args.default_learner()?.fit_with_validation(train, validation)?.into(),
     };
     let model = model.with_false_alarm_rate(args.false_alarm_rate)?;
     model.save(&args.out)?;
-    crate::change::describe(&model, json)
+    crate::show::describe(&model, json)
 }
 
 impl Args {
@@ -156,6 +164,7 @@ impl Args {
             .with(self.encoder, Learner::encoder)
             .with(self.size, Learner::size)
             .with(self.budget_ms, Learner::budget_ms)
+            .with(self.smallest_fault, Learner::smallest_fault)
             .weights(self.weights())
             .device(device()?)
             .int8(self.int8)
@@ -167,8 +176,8 @@ impl Args {
 
     fn network(&self, train: &dyn Dataset, validation: Option<&dyn Dataset>) -> Result<Model> {
         ensure!(
-            self.budget_ms.is_none(),
-            "--budget-ms is for the default learner: choose --encoder and --size instead"
+            self.budget_ms.is_none() && self.smallest_fault.is_none(),
+            "--budget-ms and --smallest-fault are for the default learner: choose --encoder and --size instead"
         );
         let paper = self.preset == Some(Preset::Paper);
         let architecture = self.encoder.unwrap_or(if paper { Architecture::Vgg16Bn } else { Architecture::Conv4 });

@@ -186,6 +186,9 @@ fn print(notice: Notice, args: &Args, json: bool) -> Result<()> {
 }
 
 fn reading(detail: &Detail) -> String {
+    if let Some([left, top, width, height]) = detail.region {
+        return format!("  most unusual at {left},{top},{width},{height}");
+    }
     let Some((value, (_, high))) = detail.value.zip(detail.interval) else { return String::new() };
     format!("  {} ± {}", significant(value, high - value), significant(high - value, high - value))
 }

@@ -62,6 +62,8 @@ mod manual {
     mod adapting {}
     #[doc = include_str!("../../docs/composing.md")]
     mod composing {}
+    #[doc = include_str!("../../docs/detecting.md")]
+    mod detecting {}
     #[doc = include_str!("../../docs/evaluating.md")]
     mod evaluating {}
     #[doc = include_str!("../../docs/images.md")]

@@ -25,8 +25,13 @@ pub enum Error {
     #[error("no images found in {paths:?}")]
     NoImages { paths: Vec<PathBuf> },
     /// There is nothing to tell apart.
-    #[error("learning needs at least 2 classes, but there are {}: {found:?}", found.len())]
+    #[error("learning needs at least 2 classes, but there are {}: {found:?}; a `Detector` needs only one", found.len())]
     TooFewClasses { found: Vec<String> },
+    /// A detector learns from one class.
+    #[error(
+        "a detector learns from normal images alone, but there are the classes {found:?}: add the others to it as faults"
+    )]
+    SeveralClasses { found: Vec<String> },
     /// A class has fewer images than the method needs.
     #[error("class `{class}` has {found} images, but {purpose} needs {needed}")]
     ClassTooSmall { class: String, found: usize, needed: usize, purpose: String },

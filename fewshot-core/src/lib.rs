@@ -40,7 +40,8 @@ pub use fewshot_augment as augment;
 pub use fewshot_augment::{Image, Part, Registry, Transform};
 pub use head::{Head, Knn, Prototypes, Ridge, Support};
 pub use model::{
-    AnyModel, Epoch, Gauge, GaugeAccuracy, History, Measurement, Model, ModelError, ModelParams, register,
+    AnyModel, Detector, Epoch, FaultMap, Finding, Gauge, GaugeAccuracy, History, Measurement, Model, ModelError,
+    ModelParams, register,
 };
 pub use ndarray;
 pub use novelty::SceneChange;
@@ -68,4 +69,5 @@ pub mod validate;
 pub mod internal {
     pub use crate::atomic::write_atomically;
     pub use crate::data::{find_class, for_each_batch, labels_among, list_folder, read_images};
+    pub use crate::novelty::Bank;
 }

@@ -95,16 +95,21 @@ impl AnyModel {
                     let (answers, features) = gauge.measure_with_features(images)?;
                     (answers.iter().map(|answer| doubt(answer.unknown, 1.0)).collect(), features)
                 }
+                Self::Normal(detector) => {
+                    let (answers, features) = detector.inspect_with_features(images)?;
+                    (answers.iter().map(|answer| doubt(answer.prediction.unknown, 1.0)).collect(), features)
+                }
             };
             // A frame whose past is missing is unknown for that alone, and cannot be learnt.
             let usable = |(doubt, image): (f32, &Image)| if self.intake().lacks_past(image) { 0.0 } else { doubt };
             Ok((doubts.into_iter().zip(images).map(usable).collect(), features))
         })?;
         let known = match self {
-            Self::Classes(model) => model.support().rows(),
-            Self::Quantity(gauge) => gauge.rows(),
+            Self::Classes(model) => sketch(model.support().rows()),
+            Self::Quantity(gauge) => sketch(gauge.rows()),
+            Self::Normal(detector) => sketch(detector.rows().view()),
         };
-        let chosen = survey.furthest(sketch(known).view(), count);
+        let chosen = survey.furthest(known.view(), count);
         survey.describe(&chosen, self.intake())
     }
 }

@@ -1,9 +1,9 @@
-use ndarray::Array2;
+use ndarray::{Array2, Array3, Axis};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::stats::argmax;
-use crate::{Error, Image, Part, Result, SceneChange, augment};
+use crate::{Error, FaultMap, Image, Part, Result, SceneChange, augment};
 
 /// Images by index, read on demand.
 pub trait Dataset: Send + Sync {
@@ -87,6 +87,12 @@ pub trait Embedder: Send + Sync {
     /// One row an image, for images of any size and channel count. A row does not depend on the other images.
     fn embed(&self, images: &[Image]) -> Result<Array2<f32>>;
 
+    /// The features of each patch of one image, as rows × columns × features, for a [`Detector`](crate::Detector). The
+    /// patches cover the image evenly. By default the whole image is one patch.
+    fn patches(&self, image: &Image) -> Result<Array3<f32>> {
+        Ok(self.embed(std::slice::from_ref(image))?.insert_axis(Axis(0)))
+    }
+
     /// The saved form, which a loader in the [`Registry`](crate::Registry) restores.
     fn to_part(&self) -> Result<Part> {
         Err(augment::PartError::NotSaveable(std::any::type_name::<Self>()).into())
@@ -134,6 +140,12 @@ pub struct Detail {
     /// Its prediction interval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<(f64, f64)>,
+    /// The left, top, width and height of the place that a [`Detector`](crate::Detector) finds most unusual.
+    #[serde(rename = "box", skip_serializing_if = "Option::is_none")]
+    pub region: Option<[usize; 4]>,
+    /// Its map of the frame.
+    #[serde(skip)]
+    pub map: Option<FaultMap>,
 }
 
 /// Any model that names the class of an image.

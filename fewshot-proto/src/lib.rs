@@ -41,7 +41,7 @@ pub use fewshot_nn::{
     candle_core, candle_nn, keep_freed_memory, ops,
 };
 pub use learner::Learner;
-use learner::PooledEmbedder;
+use learner::{PatchEmbedder, PooledEmbedder, WorstPatches};
 pub use prototypical::*;
 
 /// Adds the loaders of every part that this crate's models are made of. Networks put their weights on `device`.
@@ -49,6 +49,8 @@ pub fn register(registry: &mut Registry, device: &Device) {
     fewshot_core::register(registry);
     fewshot_nn::register(registry, device);
     registry.register::<dyn Embedder>(PooledEmbedder::KIND, |part, all| Ok(Arc::new(PooledEmbedder::load(part, all)?)));
+    registry.register::<dyn Embedder>(PatchEmbedder::KIND, |part, all| Ok(Arc::new(PatchEmbedder::load(part, all)?)));
+    registry.register::<dyn Embedder>(WorstPatches::KIND, |part, all| Ok(Arc::new(WorstPatches::load(part, all)?)));
 }
 
 /// Reads a saved model, to run on the CPU. For another device or your own parts, see [`register`] and [`Model::load`].

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::{Error, FaultMap, Result};
 
 /// A key under which `frame2` sorts before `frame10`, whatever the case. Equal keys mean equal names.
 pub(crate) fn natural_key(name: &str) -> Vec<u8> {
@@ -21,10 +21,10 @@ pub(crate) fn natural_key(name: &str) -> Vec<u8> {
     key
 }
 
-/// Whether an operating system or an editor, and not the user, put this name there.
+/// Whether an operating system, an editor or a detector, and not the user, put this name there.
 fn is_junk(name: &str) -> bool {
     const JUNK: [&str; 6] = ["thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"];
-    name.starts_with('.') || JUNK.iter().any(|junk| name.eq_ignore_ascii_case(junk))
+    name.starts_with('.') || name.ends_with(FaultMap::SUFFIX) || JUNK.iter().any(|junk| name.eq_ignore_ascii_case(junk))
 }
 
 /// Sorts paths folder by folder, each in natural order.

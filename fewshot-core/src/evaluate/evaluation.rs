@@ -190,7 +190,7 @@ impl Evaluation {
 }
 
 /// A test set's labels, as positions among a classifier's classes followed by any that it lacks.
-struct Truth {
+pub(super) struct Truth {
     classes: Vec<String>,
     known: usize,
     labels: Vec<usize>,
@@ -198,7 +198,7 @@ struct Truth {
 }
 
 impl Truth {
-    fn new(known: &[String], test: &dyn Dataset) -> Result<Self> {
+    pub(super) fn new(known: &[String], test: &dyn Dataset) -> Result<Self> {
         let mut classes = known.to_vec();
         let mut positions = match_classes(test.classes(), known);
         let mut position = |label: usize| {
@@ -214,7 +214,12 @@ impl Truth {
         Ok(Self { classes, known: known.len(), labels, clips: Clip::all(test) })
     }
 
-    fn score(self, predictions: Vec<Prediction>, copies: Vec<CopiedImage>, time: Duration) -> Result<Evaluation> {
+    pub(super) fn score(
+        self,
+        predictions: Vec<Prediction>,
+        copies: Vec<CopiedImage>,
+        time: Duration,
+    ) -> Result<Evaluation> {
         let Self { classes, known, labels: truth, clips } = self;
         let answers: Vec<usize> = predictions.iter().map(|prediction| prediction.label).collect();
         let confusion = Confusion::new(classes.len(), &truth, &answers)?;

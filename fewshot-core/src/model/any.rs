@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::file::container;
-use super::{Gauge, Model, ModelError};
+use super::{Detector, Gauge, Model, ModelError};
 use crate::atomic::Lock;
 use crate::augment::{Intake, PartError};
 use crate::{Classifier, Error, Example, Registry, Result};
@@ -16,6 +16,8 @@ pub enum AnyModel {
     Classes(Model),
     /// A reader of a quantity.
     Quantity(Gauge),
+    /// A detector of anything that is not normal.
+    Normal(Detector),
 }
 
 /// Evaluates the same expression on the model of whichever kind.
@@ -24,6 +26,7 @@ macro_rules! each {
         match $any {
             AnyModel::Classes($model) => $body,
             AnyModel::Quantity($model) => $body,
+            AnyModel::Normal($model) => $body,
         }
     };
 }
@@ -36,6 +39,7 @@ impl AnyModel {
         let (part, thumbnails) = container::read(path)?;
         let loaded = match &*part.kind {
             Gauge::KIND => Gauge::from_part(part, &thumbnails, registry).map(Self::from),
+            Detector::KIND => Detector::from_part(part, &thumbnails, registry).map(Self::from),
             _ => Model::from_part(part, &thumbnails, registry).map(Self::from),
         };
         loaded.map_err(|error| match error {
@@ -98,6 +102,7 @@ impl AnyModel {
         match self {
             Self::Classes(_) => "names classes",
             Self::Quantity(_) => "reads a quantity",
+            Self::Normal(_) => "detects faults from normal frames",
         }
     }
 }
@@ -124,3 +129,4 @@ macro_rules! kind {
 }
 kind!(Classes, Model, "names classes");
 kind!(Quantity, Gauge, "reads a quantity");
+kind!(Normal, Detector, "detects faults from normal frames");

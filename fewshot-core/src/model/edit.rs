@@ -113,14 +113,10 @@ impl Model {
 
     /// The model of some of its own images, perhaps relabelled, and of the classes that still have any.
     fn keep(&self, classes: Vec<String>, all: Vec<Example>, keeps: impl Fn(usize, &Example) -> bool) -> Result<Self> {
-        let (kept, mut examples): (Vec<_>, Vec<_>) =
+        let (kept, examples): (Vec<_>, Vec<_>) =
             all.into_iter().enumerate().filter(|(n, each)| keeps(*n, each)).unzip();
-        let counts = stats::counts(&Vec::from_iter(examples.iter().map(|example| example.label)), classes.len());
-        for example in &mut examples {
-            example.label = counts[..example.label].iter().filter(|&&count| count > 0).count();
-        }
-        let classes = classes.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(class, _)| class).collect();
-        self.rebuild(Gallery::new(classes, examples), head::select(self.support.all(), &kept), &Progress::default())
+        let gallery = Gallery::without_empty_classes(classes, examples);
+        self.rebuild(gallery, head::select(self.support.all(), &kept), &Progress::default())
     }
 
     /// Adds the `labelled` images. The classes of all but the first `known` are guesses.
@@ -135,15 +131,7 @@ impl Model {
     ) -> Result<Self> {
         let mut read = self.recipe.read_more(images, labelled, self.novelty.limits(), progress)?;
         read[known..].iter_mut().for_each(|example| example.is_guess = true);
-        let all = Vec::from_iter(examples.iter().chain(&read));
-        let fresh = without_repeats(&examples, &read, |old, new| {
-            let (id, known_as, class) = (all[new].id.clone(), all[old].id.clone(), classes[all[old].label].clone());
-            if all[old].label == all[new].label {
-                Ok(())
-            } else {
-                Err(ModelError::InAnotherClass { id, known_as, class }.into())
-            }
-        })?;
+        let fresh = fresh_in_class(&classes, &examples, &read)?;
         if fresh.is_empty() {
             return Ok(self.clone());
         }
@@ -197,6 +185,19 @@ pub(super) fn joined(known: &[Example], new: impl Iterator<Item = Example>) -> V
     let first_free = known.iter().filter_map(|example| example.group).max().map_or(0, |last| last.wrapping_add(1));
     let place = |new: Example| Example { group: new.group.map(|group| group.wrapping_add(first_free)), ..new };
     known.iter().cloned().chain(new.map(place)).collect()
+}
+
+/// The positions of the `new` images that repeat no other. Fails if one repeats an image of another class.
+pub(super) fn fresh_in_class(classes: &[String], known: &[Example], new: &[Example]) -> Result<Vec<usize>> {
+    let all = Vec::from_iter(known.iter().chain(new));
+    without_repeats(known, new, |old, new| {
+        let (id, known_as, class) = (all[new].id.clone(), all[old].id.clone(), classes[all[old].label].clone());
+        if all[old].label == all[new].label {
+            Ok(())
+        } else {
+            Err(ModelError::InAnotherClass { id, known_as, class }.into())
+        }
+    })
 }
 
 /// The positions of the `new` images that repeat no other. `agree` checks each repeat against what it repeats, given

@@ -9,7 +9,8 @@ use crate::novelty::{Judge, Limits, Novelty, rounding};
 use crate::validate::{Calibration, Gallery, HeldOut, Validation};
 use crate::{Dataset, Embedder, Error, Head, Progress, Result, Support, Transform, fit_intake, labels};
 
-/// The settings for fitting a [`Model`], from [`Model::params`]; or, with a `Ridge` for `H`, a [`Gauge`](super::Gauge).
+/// The settings for fitting a [`Model`], from [`Model::params`]. With a `Ridge` for `H` they fit a [`Gauge`](super::Gauge),
+/// and with `()` a [`Detector`](super::Detector).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ModelParams<H = Arc<dyn Head>> {

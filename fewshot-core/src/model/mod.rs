@@ -2,6 +2,7 @@
 
 mod any;
 mod change;
+mod detector;
 mod edit;
 mod error;
 mod file;
@@ -13,6 +14,8 @@ mod recipe;
 use std::sync::Arc;
 
 pub use any::AnyModel;
+pub(crate) use detector::glowing;
+pub use detector::{Detector, FaultMap, Finding};
 pub use error::ModelError;
 pub(crate) use error::check;
 pub use fit::ModelParams;

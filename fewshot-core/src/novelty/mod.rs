@@ -1,6 +1,7 @@
-//! Whether a frame, or the scene that a stream shows, is like the training images.
+//! Whether a frame, a patch of it, or the scene that a stream shows, is like the training images.
 
 mod appearance;
+mod bank;
 mod conditions;
 mod format1;
 mod judge;
@@ -9,9 +10,10 @@ mod scene;
 mod untaught;
 
 pub(crate) use appearance::{Appearance, Limits};
+pub use bank::Bank;
 pub(crate) use conditions::{Conditions, TRAINING};
 pub(crate) use judge::{Judge, Verdicts};
-pub(crate) use per_class::HeldOutFrame;
+pub(crate) use per_class::{HeldOutFrame, smooth_quantile};
 pub(crate) use scene::Scene;
 pub use scene::SceneChange;
 use serde::{Deserialize, Serialize};

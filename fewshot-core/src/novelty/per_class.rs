@@ -120,7 +120,7 @@ impl PerClass {
 
 /// The value that about a share of some ascending novelties exceed; 0 if there are none. It is the mean of those
 /// around that place, since in the tail they lie far apart and any one of them is largely luck.
-fn smooth_quantile(ascending: &[f32], share: f32) -> f32 {
+pub(crate) fn smooth_quantile(ascending: &[f32], share: f32) -> f32 {
     let reach = share.min(1.0 - share) / 2.0;
     let [first, last] = [share - reach, share + reach].map(|share| (share * ascending.len() as f32) as usize);
     let around = Vec::from_iter(ascending.iter().rev().take(last + 1).skip(first));

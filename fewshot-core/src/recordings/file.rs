@@ -1,6 +1,7 @@
 //! One video file, read at chosen frames.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
@@ -11,6 +12,8 @@ use crate::{Error, Image, Result};
 
 /// Across a longer stretch with no wanted frame, it is quicker to start ffmpeg again than to decode it all.
 const LONGEST_SKIP_SECONDS: f64 = 10.0;
+/// A decoder is kept waiting only if starting again would cost it more than this much of the file.
+const LEAST_PAUSED_SECONDS: f64 = 30.0;
 
 /// Whether a file is meant as a video, by its extension in any case.
 pub fn is_video_file(path: impl AsRef<Path>) -> bool {
@@ -42,6 +45,16 @@ pub(super) struct VideoFile {
     /// The usual time between two frames.
     step: f64,
     can_seek: bool,
+    /// In a long file that cannot be sought in, where the last read ended, so that one pass decodes it once.
+    paused: Mutex<Option<Player>>,
+}
+
+/// A file that is being decoded from its start.
+struct Player {
+    video: Video,
+    lookback: Option<Lookback>,
+    least_side: usize,
+    next: usize,
 }
 
 impl VideoFile {
@@ -59,7 +72,7 @@ impl VideoFile {
             return Err(Error::Video { input: path.display().to_string(), reason });
         }
         let step = f64::from(median(times.windows(2).map(|pair| (pair[1] - pair[0]) as f32).collect())).max(0.0);
-        Ok(Self { path: path.into(), name, times, step, can_seek })
+        Ok(Self { path: path.into(), name, times, step, can_seek, paused: Mutex::default() })
     }
 
     /// The time at which the last frame ends.
@@ -70,6 +83,14 @@ impl VideoFile {
     /// The first frame at or after a time; past the last if there is none.
     pub(super) fn frame_at(&self, seconds: f64) -> usize {
         self.times.partition_point(|&time| time < seconds - 1e-4)
+    }
+
+    /// The frame nearest to a time, and the last of those that share it.
+    fn frame_near(&self, seconds: f64) -> usize {
+        let after = self.frame_at(seconds).min(self.times.len() - 1);
+        let [before, after] = [after.saturating_sub(1), after].map(|frame| self.times[frame]);
+        let nearest = if seconds - before < after - seconds { before } else { after };
+        self.times.partition_point(|&time| time <= nearest) - 1
     }
 
     /// These frames, which ascend, each with its past; or why one could not be read.
@@ -104,12 +125,15 @@ impl VideoFile {
         reading: &Reading,
         mut found: impl FnMut(Image, Option<&Lookback>),
     ) -> Result<()> {
+        if !self.can_seek {
+            return self.play(frames, reading, found);
+        }
         let lead_in = reading.window.map_or(0.0, TimeWindow::lead_in);
         let first_for = |frame: usize| self.frame_at(self.times[frame] - lead_in).min(frame);
         let (first, margin) = (self.times[first_for(frames[0])], self.step / 4.0 + 1e-5);
         let stretches = Vec::from_iter(frames.iter().map(|&frame| (self.times[first_for(frame)], self.times[frame])));
         // A transport stream is entered at the next key frame, so a start that proves too late is moved back.
-        let mut earlier = if self.can_seek { 0.0 } else { f64::INFINITY };
+        let mut earlier = 0.0;
         'seek: loop {
             let start = self.frame_at(first - earlier);
             let offset = if start == 0 { 0.0 } else { self.times[start] };
@@ -130,13 +154,8 @@ impl VideoFile {
                 }
                 has_begun = true;
                 // The list's own time, so that the window holds the same frames wherever reading began.
-                let frame = self.frame_at(seconds - margin).min(self.times.len() - 1);
-                let is_wanted = frame >= wanted[0];
-                let image = match &mut lookback {
-                    Some(lookback) if is_wanted => lookback.follow(image, self.times[frame])?,
-                    Some(lookback) => lookback.push(image.clone(), self.times[frame]).map(|()| image)?,
-                    None => image,
-                };
+                let frame = self.frame_near(seconds);
+                let image = with_past(image, self.times[frame], frame >= wanted[0], lookback.as_mut())?;
                 while wanted.first().is_some_and(|&next| next <= frame) {
                     if self.times[frame] - self.times[wanted[0]] > 2.0 * self.step + margin {
                         break 'seek Err(self.missing(complaint));
@@ -155,8 +174,45 @@ impl VideoFile {
         }
     }
 
+    /// As [`decode`](Self::decode), by counting frames from the start or from where the last read ended.
+    fn play(&self, frames: &[usize], reading: &Reading, mut found: impl FnMut(Image, Option<&Lookback>)) -> Result<()> {
+        let (paused, least_side) = (|| self.paused.lock().unwrap_or_else(PoisonError::into_inner), reading.least_side);
+        let resumed = paused().take().filter(|player| player.next <= frames[0] && player.least_side == least_side);
+        let lookback = reading.window.map(|window| Lookback::new(window, least_side));
+        let start = || Video::open(&self.path).map(|video| Player { video, lookback, least_side, next: 0 });
+        let (mut player, mut complaint) = (resumed.map_or_else(start, Ok)?, None);
+        let last = frames[frames.len() - 1];
+        while player.next <= last {
+            let image = match player.video.next().ok_or_else(|| self.missing(complaint.take()))?? {
+                Arrival::Frame { image, .. } => reading.intake.match_depth(image?),
+                other => {
+                    complaint = other.into_error().or(complaint);
+                    continue;
+                }
+            };
+            let is_wanted = frames.binary_search(&player.next).is_ok();
+            let image = with_past(image, self.times[player.next], is_wanted, player.lookback.as_mut())?;
+            if is_wanted {
+                found(image.reduced(least_side)?, player.lookback.as_ref());
+            }
+            player.next += 1;
+        }
+        let is_midway = self.times[last] > LEAST_PAUSED_SECONDS && self.end() - self.times[last] > 1.0;
+        *paused() = is_midway.then_some(player);
+        Ok(())
+    }
+
     fn missing(&self, complaint: Option<Error>) -> Error {
         let reason = "the frame cannot be decoded: the file is damaged or cut short there".into();
         complaint.unwrap_or(Error::Video { input: self.path.display().to_string(), reason })
     }
+}
+
+/// Shows a frame to any lookback, which gives it its past only if it is wanted.
+fn with_past(image: Image, seconds: f64, is_wanted: bool, lookback: Option<&mut Lookback>) -> Result<Image> {
+    Ok(match lookback {
+        Some(lookback) if is_wanted => lookback.follow(image, seconds)?,
+        Some(lookback) => lookback.push(image.clone(), seconds).map(|()| image)?,
+        None => image,
+    })
 }

@@ -106,7 +106,7 @@ impl Subject<'_> {
         let (id, answer) = (self.test.id(index), &self.evaluation.predictions[index]);
         let verdict = if answer.unknown { "\ncalled unknown" } else { "" };
         let caption = format!("{}\nconfidence {:.2}{verdict}", file_name(&id), answer.confidence);
-        Picture::new(&self.model.prepare(&self.test.image(index)?)?, caption)
+        Picture::large(&self.model.prepare(&self.test.image(index)?)?, caption)
     }
 
     /// The training images of a class that lie nearest its mean.

@@ -10,6 +10,7 @@
 
 mod axis;
 mod chart;
+mod detection;
 mod evaluation;
 mod explanations;
 mod matrix;

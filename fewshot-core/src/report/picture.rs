@@ -2,11 +2,12 @@ use maud::{Markup, html};
 use ndarray::ArrayView2;
 
 use super::page::data_url;
-use crate::augment::{Pixels, Resize};
+use crate::augment::{Pixels, Region};
 use crate::data::thumbnail;
-use crate::{Image, Result, Transform};
+use crate::model::glowing;
+use crate::{Image, Result};
 
-/// The longer side of a picture on the page, in pixels.
+/// The side of a square picture on the page, in pixels.
 const SIDE: usize = 128;
 
 /// A small copy of an image with a caption.
@@ -29,23 +30,24 @@ impl Picture {
         Self::sized(image, 2 * SIDE, caption.into())
     }
 
-    fn sized(image: &Image, side: usize, caption: String) -> Result<Self> {
-        let width = (side * image.width()).div_ceil(image.width().max(image.height()));
-        Ok(Self { png: thumbnail(image, side)?.to_png()?, caption, width })
+    /// As [`new`](Self::new), large enough to judge a fine crack.
+    pub(crate) fn huge(image: &Image, caption: impl Into<String>) -> Result<Self> {
+        Self::sized(image, 3 * SIDE, caption.into())
     }
 
-    /// The image in grey, glowing from red to yellow where `heat`, a grid over all of it, goes from 0 to 1. Fails if
-    /// the image cannot be encoded.
+    fn sized(image: &Image, side: usize, caption: String) -> Result<Self> {
+        let longer = longer_side(image, side);
+        let width = (longer * image.width()).div_ceil(image.width().max(image.height()));
+        Ok(Self { png: thumbnail(image, longer)?.to_png()?, caption, width })
+    }
+
+    /// The [large](Self::large) image in grey, glowing from red to yellow where `heat`, a grid over all of it, goes from 0
+    /// to 1. Fails if the image cannot be encoded.
     pub(crate) fn with_heat(image: &Image, heat: ArrayView2<f32>, caption: impl Into<String>) -> Result<Self> {
-        let image = thumbnail(image, SIDE)?;
-        let heat = Image::new(heat.ncols(), heat.nrows(), 1, Pixels::F32(heat.iter().copied().collect()))?;
-        let heat = Resize::new(image.width(), image.height()).bicubic().apply(&heat, 0)?.unit_samples();
-        let glow = |(pixel, heat): (&[f32], f32)| {
-            let (grey, heat) = (0.8 * pixel.iter().sum::<f32>() / pixel.len() as f32, heat.clamp(0.0, 1.0));
-            [1.0, 0.9 * heat * heat, 0.0].map(|colour| grey + 0.7 * heat * (colour - grey))
-        };
-        let samples = image.unit_samples().chunks(image.channels()).zip(heat).flat_map(glow).collect();
-        Self::new(&Image::new(image.width(), image.height(), 3, Pixels::F32(samples))?, caption)
+        let image = thumbnail(image, longer_side(image, 2 * SIDE))?;
+        let (width, height) = (image.width(), image.height());
+        let pixels = glowing(&image, heat, Region::new(0, 0, width, height))?;
+        Self::large(&Image::new(width, height, 3, Pixels::U8(pixels))?, caption)
     }
 
     pub(super) fn to_html(&self) -> Markup {
@@ -56,4 +58,11 @@ impl Picture {
             }
         }
     }
+}
+
+/// The longer side at which an image takes as much room as a square of this side, so that a strip stays wide enough to
+/// read. It is at most twice that side.
+fn longer_side(image: &Image, side: usize) -> usize {
+    let stretch = image.width().max(image.height()) as f64 / image.width().min(image.height()) as f64;
+    (side as f64 * stretch.sqrt().min(2.0)) as usize
 }

@@ -35,7 +35,9 @@ pub(crate) fn packet_times(path: &Path) -> Result<Option<Vec<f64>>> {
         }
     }
     times.sort_by(f64::total_cmp);
-    Ok(Some(times).filter(|times| !times.is_empty() && times.is_sorted_by(|a, b| a < b)))
+    // Where recordings were joined, two frames may share a time. If many do, the container holds no real times.
+    let repeats = times.windows(2).filter(|pair| pair[0] == pair[1]).count();
+    Ok((20 * repeats < times.len()).then_some(times))
 }
 
 /// The frames of a file that lie in any of these stretches of time. ffmpeg ends when the iterator is dropped.

@@ -47,6 +47,7 @@ pub struct Watch {
 crate::augment::debug_as_name!(Watch);
 
 /// What the threads tell the one that reports.
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a notice")]
 enum Message {
     Notice(Notice),
     Finished(String, Result<()>),

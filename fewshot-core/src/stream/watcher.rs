@@ -7,7 +7,7 @@ use super::evidence::Files;
 use super::{Answer, Event, EventKind, Evidence, Notice, Observed, State, Stream};
 use crate::augment::Region;
 use crate::source::{Arrival, Source, clip};
-use crate::{AnyModel, Classifier, Error, Image, Result, Transform};
+use crate::{AnyModel, Classifier, Error, FaultMap, Image, Result, Transform};
 
 /// The least time between two samples of unknown frames.
 const SAMPLE_SECONDS: f64 = 10.0;
@@ -126,14 +126,23 @@ fn is_starting(stream: &Stream, latest: &Observed) -> bool {
 }
 
 /// The frames as files that can be added to the model. One that looks across frames gets a clip of the latest instead.
+/// A detector's map lies beside each.
 fn files<'a>(stream: &Stream, frames: impl IntoIterator<Item = &'a Observed>) -> Result<Files> {
     let crop = |image: &Image| stream.params.region.map_or_else(|| Ok(image.clone()), |region| region.apply(image, 0));
     let named = |number: u64, (bytes, extension)| (format!("{number:06}.{extension}"), bytes);
-    match stream.lookback.as_ref().zip(stream.observed.back()) {
+    let (mut files, shown) = match stream.lookback.as_ref().zip(stream.observed.back()) {
         Some((lookback, latest)) => {
             let frames = lookback.frames().map(|(frame, seconds)| Ok((crop(frame)?, seconds)));
-            Ok(vec![named(latest.frame, clip(&frames.collect::<Result<Vec<_>>>()?)?)])
+            (vec![named(latest.frame, clip(&frames.collect::<Result<Vec<_>>>()?)?)], vec![latest])
         }
-        None => frames.into_iter().map(|each| Ok(named(each.frame, crop(&each.image)?.to_file()?))).collect(),
+        None => {
+            let frames = Vec::from_iter(frames);
+            let file = |each: &&Observed| Ok(named(each.frame, crop(&each.image)?.to_file()?));
+            (frames.iter().map(file).collect::<Result<Files>>()?, frames)
+        }
+    };
+    for (each, map) in shown.into_iter().filter_map(|each| Some((each, each.detail.map.as_ref()?))) {
+        files.push((format!("{:06}{}", each.frame, FaultMap::SUFFIX), crop(&map.draw(&each.image)?)?.to_png()?));
     }
+    Ok(files)
 }

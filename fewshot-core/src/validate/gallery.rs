@@ -10,7 +10,7 @@ use crate::augment::Intake;
 use crate::data::{for_each_batch, thumbnail};
 use crate::head::check_classes;
 use crate::novelty::{Appearance, Conditions, Scene, TRAINING};
-use crate::stats::evenly;
+use crate::stats::{counts, evenly};
 use crate::{Dataset, Error, Image, Progress, Result, SceneChange, Subset, Transform, labels};
 
 pub(crate) const THUMBNAIL_SIDE: usize = 64;
@@ -74,6 +74,18 @@ impl Gallery {
         Self::new(vec![String::new()], examples)
     }
 
+    /// The labels are renumbered for the classes that remain.
+    pub(crate) fn without_empty_classes(classes: Vec<String>, mut examples: Vec<Example>) -> Self {
+        let counts = counts(&Vec::from_iter(examples.iter().map(|example| example.label)), classes.len());
+        for example in &mut examples {
+            example.label = counts[..example.label].iter().filter(|&&count| count > 0).count();
+        }
+        Self::new(
+            classes.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(class, _)| class).collect(),
+            examples,
+        )
+    }
+
     pub(crate) fn new(classes: Vec<String>, mut examples: Vec<Example>) -> Self {
         let mut taken = HashSet::new();
         for (position, example) in examples.iter_mut().enumerate() {
@@ -103,6 +115,11 @@ impl Gallery {
     /// The images to fit on and those to hold out, for each of up to five folds.
     pub fn splits(&self) -> Vec<Split> {
         self.folds().splits()
+    }
+
+    /// For each image, a number that it shares with the others of its clip, or with its near copies.
+    pub fn groups(&self) -> &[usize] {
+        &self.folds().group
     }
 
     pub(crate) fn folds(&self) -> &Folds {

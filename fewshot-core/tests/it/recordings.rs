@@ -70,6 +70,23 @@ fn a_frame_that_is_sought_equals_the_one_that_is_played_in_every_container() {
 }
 
 #[test]
+fn long_files_are_read_through_with_uneven_times_or_none() {
+    let folder = tempfile::tempdir().unwrap();
+    // As where recordings were joined: some frames share their neighbour's time, or follow it by a millisecond.
+    let uneven = "-vf settb=1/1000,setpts=40*N-40*eq(mod(N\\,101)\\,50)-39*eq(mod(N\\,7)\\,3) -fps_mode passthrough \
+                  -enc_time_base 1/1000 -c:v ffv1";
+    for (name, options) in [("joined.mkv", uneven), ("raw.h264", "-c:v libx264 -qp 0 -pix_fmt yuv420p")] {
+        let path = folder.path().join(name);
+        film(&path, (0..1500).map(|n| (n / 6) as u8), options);
+        let set = Recordings::params().window(0.0).throughout().unlabelled([&path]).unwrap();
+        for (index, image) in read_images(&set, 0..set.len()).unwrap().iter().enumerate() {
+            let expected = (set.moment(index).unwrap().frame / 6) as f32;
+            assert!((255.0 * image.unit_samples()[0] - expected).abs() < 2.5, "{name}: {:?}", set.moment(index));
+        }
+    }
+}
+
+#[test]
 fn class_folders_may_hold_videos_beside_stills() {
     let folder = tempfile::tempdir().unwrap();
     for (name, level) in [("off/a.mkv", 20), ("off/monday/b.mkv", 22), ("on/c.mkv", 200), ("loose.mkv", 0)] {

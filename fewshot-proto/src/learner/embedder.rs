@@ -121,17 +121,11 @@ impl PooledEmbedder {
         let Config { blocks, shares } = part.config()?;
         let network = |child| registry.load::<Network>(child).map(|network| (network.architecture(), network));
         let networks: Networks = part.children.iter().map(network).collect::<augment::Result<_>>()?;
-        let [centre, scale] =
-            [part.tensor("centre")?, part.tensor("scale")?].map(|values| Array1::from(values.data.clone()));
         let runs = |pass: &Pass| networks.contains_key(&pass.encoder) && (1..=LARGEST_SIZE).contains(&pass.size);
-        let width = shares.iter().fold(0, |width: usize, share| width.saturating_add(share.width));
-        if blocks.is_empty()
-            || !blocks.iter().all(|block| runs(&block.pass))
-            || [centre.len(), scale.len()] != [width; 2]
-        {
-            return Err(part.damaged("its blocks do not fit its networks and tensors"));
+        if blocks.is_empty() || !blocks.iter().all(|block| runs(&block.pass)) {
+            return Err(part.damaged("its blocks do not fit its networks"));
         }
-        Ok(Self { networks, blocks, mixer: Mixer { shares, centre, scale } })
+        Ok(Self { networks, blocks, mixer: Mixer::load(part, shares)? })
     }
 }
 
@@ -145,10 +139,8 @@ impl Embedder for PooledEmbedder {
     }
 
     fn to_part(&self) -> Result<Part> {
-        let Mixer { shares, centre, scale } = &self.mixer;
-        let part = Part::new(Self::KIND, &Config { blocks: self.blocks.clone(), shares: shares.clone() })?
-            .with_tensor("centre", centre.shape(), centre.to_vec())
-            .with_tensor("scale", scale.shape(), scale.to_vec());
+        let config = Config { blocks: self.blocks.clone(), shares: self.mixer.shares.clone() };
+        let part = self.mixer.save_into(Part::new(Self::KIND, &config)?);
         self.networks.values().try_fold(part, |part, network| Ok(part.with_child(network.to_part()?)))
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Chosen {
 }
 
 /// A transform that makes a copy of each image, and the number that sets this copy's random amounts apart.
-type View = (Arc<dyn Transform>, u64);
+pub(super) type View = (Arc<dyn Transform>, u64);
 /// A view with its name.
 type Flip = (&'static str, View);
 
@@ -71,18 +71,27 @@ impl<'a> Fit<'a> {
         Ok((self.search.assess(&trial.heads()[0], features, 1)?, pooled))
     }
 
-    /// The best model's parts. `pooled` has any features that are known already.
-    pub(super) fn run(
+    /// The best of the recipes, with its head and their outcome. `pooled` has any features that are known already.
+    pub(super) fn choose(
         &self,
         recipes: Vec<Recipe>,
-        networks: Networks,
+        networks: &Networks,
         gallery: &Gallery,
+        pooled: &mut Pooled,
+    ) -> Result<(Recipe, Ridge, Outcome)> {
+        let recipe = self.choose_recipe(recipes, networks, gallery.is_fixed_scene(), pooled)?;
+        let plain = self.features(networks, &recipe, &[None], pooled)?;
+        let (_, head, outcome) = self.search.best(std::slice::from_ref(&recipe), 1.0, |_| Ok(plain.clone()))?;
+        Ok((recipe, head, outcome))
+    }
+
+    /// The parts of the model that was [chosen](Self::choose), with the copies that do it no harm.
+    pub(super) fn complete(
+        &self,
+        (recipe, head, outcome): (Recipe, Ridge, Outcome),
+        networks: Networks,
         mut pooled: Pooled,
     ) -> Result<Chosen> {
-        let recipe = self.choose_recipe(recipes, &networks, gallery.is_fixed_scene(), &mut pooled)?;
-        let plain = self.features(&networks, &recipe, &[None], &mut pooled)?;
-        let (_, head, outcome) = self.search.best(std::slice::from_ref(&recipe), 1.0, |_| Ok(plain.clone()))?;
-
         let disturbances = Disturbances::harmless(|tried| {
             let features = self.features(&networks, &recipe, &[None, Some((tried.clone(), 0))], &mut pooled)?;
             Ok::<_, fewshot_nn::Error>(self.search.survives(&head, features, outcome)?)
@@ -96,7 +105,7 @@ impl<'a> Fit<'a> {
         let blocks = recipe.blocks();
         let embedder =
             PooledEmbedder { networks: trim(networks, &recipe)?, blocks, mixer: pooled.mixer(&recipe, &kept) };
-        let affordable = (FLIPS_MS / (cost_ms * gallery.examples().len() as f64)) as usize;
+        let affordable = (FLIPS_MS / (cost_ms * self.data.len() as f64)) as usize;
         // Objects are seldom upside down.
         let affordable = affordable.min(if recipe.kind == Kind::Object { 1 } else { 3 });
         let (flips, searched) = self.choose_flips(&embedder, &head, disturbed, outcome, affordable)?;
@@ -140,12 +149,12 @@ impl<'a> Fit<'a> {
         Ok(recipes.swap_remove(self.search.best(&trials, favour, |trial| pooled.features(trial, &copies))?.0))
     }
 
-    fn view(&self, disturbances: &Disturbances, copy: u64) -> View {
+    pub(super) fn view(&self, disturbances: &Disturbances, copy: u64) -> View {
         (Arc::new(disturbances.transform(self.side)), copy)
     }
 
     /// Hands `work` the images in batches, after the intake and the view.
-    fn each_batch(
+    pub(super) fn each_batch(
         &self,
         stage: &str,
         images: &[usize],

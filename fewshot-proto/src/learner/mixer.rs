@@ -1,7 +1,7 @@
 //! Joins blocks of pooled features into one vector.
 
 use fewshot_core::ndarray::{Array1, Array2, ArrayView2, Axis, s};
-use fewshot_core::{ModelError, Result};
+use fewshot_core::{ModelError, Part, Result, augment};
 use serde::{Deserialize, Serialize};
 
 /// The most that a block is stretched for a frame far outside the training set.
@@ -12,7 +12,7 @@ const KEPT_LENGTH: f32 = 2.0 / 3.0;
 /// A block's place in the vector.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Share {
-    pub(super) width: usize,
+    width: usize,
     /// Its squared length, once scaled.
     weight: f32,
     /// The standardised length past which a frame is unlike any in training.
@@ -31,7 +31,7 @@ pub(super) struct Share {
 pub(super) struct Mixer {
     pub(super) shares: Vec<Share>,
     pub(super) centre: Array1<f32>,
-    pub(super) scale: Array1<f32>,
+    scale: Array1<f32>,
 }
 
 impl Mixer {
@@ -52,6 +52,22 @@ impl Mixer {
             scale.extend(scales);
         }
         Self { shares, centre: centre.into(), scale: scale.into() }
+    }
+
+    /// Adds the tensors to a part, whose config must hold the shares.
+    pub(super) fn save_into(&self, part: Part) -> Part {
+        let tensors = [("centre", &self.centre), ("scale", &self.scale)];
+        tensors.into_iter().fold(part, |part, (name, values)| part.with_tensor(name, values.shape(), values.to_vec()))
+    }
+
+    pub(super) fn load(part: &Part, shares: Vec<Share>) -> augment::Result<Self> {
+        let [centre, scale] =
+            [part.tensor("centre")?, part.tensor("scale")?].map(|values| Array1::from(values.data.clone()));
+        let width = shares.iter().fold(0, |width: usize, share| width.saturating_add(share.width));
+        if [centre.len(), scale.len()] != [width; 2] {
+            return Err(part.damaged("its blocks do not fit its tensors"));
+        }
+        Ok(Self { shares, centre, scale })
     }
 
     pub(super) fn apply(&self, pooled: &[ArrayView2<f32>]) -> Result<Array2<f32>> {

@@ -4,10 +4,13 @@ mod disturbance;
 mod embedder;
 mod fit;
 mod mixer;
+mod normal;
+mod patches;
 mod pooled;
 mod pooling;
 mod recipe;
 mod search;
+mod small_faults;
 mod suggest;
 #[cfg(test)]
 mod tests;
@@ -23,9 +26,12 @@ use fewshot_core::validate::Gallery;
 use fewshot_core::{Dataset, Example, Gauge, Model, ModelParams, Progress, fit_intake, values};
 use fewshot_nn::{Architecture, Device, Error, Network, Result, Weights};
 use fit::{Chosen, Fit};
+pub(crate) use patches::PatchEmbedder;
 use pooled::Pooled;
 use recipe::{Kind, Recipe};
 use search::Search;
+use small_faults::Contest;
+pub(crate) use small_faults::WorstPatches;
 
 const DEFAULT_BUDGET_MS: f64 = 45.0;
 const FAST_BUDGET_MS: f64 = 10.0;
@@ -56,6 +62,7 @@ pub struct Learner {
     budget_ms: Option<f64>,
     encoder: Option<Architecture>,
     size: Option<usize>,
+    smallest_fault: Option<f64>,
     weights: Weights,
     device: Device,
     int8: bool,
@@ -72,6 +79,7 @@ impl Default for Learner {
             budget_ms: None,
             encoder: None,
             size: None,
+            smallest_fault: None,
             weights: Weights::default(),
             device: Device::Cpu,
             int8: false,
@@ -103,6 +111,12 @@ impl Learner {
     /// The budget then applies only if one was set.
     pub fn size(self, pixels: usize) -> Self {
         Self { size: Some(pixels), ..self }
+    }
+
+    /// The least width of a fault that matters, in a frame's pixels. Frames are then covered in as many tiles as it takes
+    /// to show one, and classes are told apart by their most unusual patches. The description says what that costs.
+    pub fn smallest_fault(self, pixels: f64) -> Self {
+        Self { smallest_fault: Some(pixels), ..self }
     }
 
     /// Where the pretrained weights come from; Hugging Face by default.
@@ -203,8 +217,14 @@ impl Learner {
         if intake.time_window().is_some() && search.is_of_classes() {
             recipes.iter_mut().for_each(|recipe| recipe.penalty = recipe::BLEND_PENALTY);
         }
-        let chosen = Fit::new(train, &intake, &search, &self.progress)?.run(recipes, networks, &gallery, pooled)?;
-        Ok((chosen, intake, gallery))
+        let fit = Fit::new(train, &intake, &search, &self.progress)?;
+        let best = fit.choose(recipes, &networks, &gallery, &mut pooled)?;
+        let contest = Contest { learner: self, data: train, gallery: &gallery, search: &search, intake: &intake };
+        if let Some((chosen, intake)) = contest.challenge(best.2, network)? {
+            let gallery = read(train, &intake, &self.progress)?;
+            return Ok((chosen, intake, gallery));
+        }
+        Ok((fit.complete(best, networks, pooled)?, intake, gallery))
     }
 
     fn configure<H>(&self, params: ModelParams<H>, chosen: &Chosen, intake: Intake) -> ModelParams<H> {
@@ -221,6 +241,9 @@ impl Learner {
     }
 
     fn check(&self) -> Result<()> {
+        if let Some(pixels) = self.smallest_fault.filter(|pixels| pixels.is_nan() || *pixels < 1.0) {
+            return Err(Error::setting("smallest fault", format!("{pixels} is not 1 pixel or more")));
+        }
         match (self.budget_ms, self.size, self.false_alarm_rate) {
             (Some(budget), ..) if budget.is_nan() || budget <= 0.0 => {
                 Err(Error::setting("budget", format!("{budget} ms is not above 0")))

@@ -31,9 +31,9 @@ impl Pooling {
                 }
                 (squares / area(map)).sqrt()
             }
-            Self::Grid => grid(map).into_flat(),
+            Self::Grid => cell_means(map, (GRID, GRID)).into_flat(),
             Self::FoldedGrid => {
-                let grid = grid(map);
+                let grid = cell_means(map, (GRID, GRID));
                 let grid = &grid.slice(s![..2, .., ..]) + &grid.slice(s![1..;-1, .., ..]);
                 (&grid.slice(s![.., ..2, ..]) + &grid.slice(s![.., 1..;-1, ..])).into_flat() / 4.0
             }
@@ -49,13 +49,17 @@ fn mean(map: ArrayView3<f32>) -> Array1<f32> {
     map.sum_axis(Axis(0)).sum_axis(Axis(0)) / area(map)
 }
 
-/// Cells overlap where the side is not a multiple of three, so that the grid stays symmetric.
-fn grid(map: ArrayView3<f32>) -> Array3<f32> {
+/// The means in a grid of so many rows and columns. Cells overlap where they do not divide a side, so that the grid stays
+/// symmetric.
+pub(super) fn cell_means(map: ArrayView3<f32>, (down, across): (usize, usize)) -> Array3<f32> {
     let (rows, columns, channels) = map.dim();
-    let span = |cell: usize, side: usize| cell * side / GRID..((cell + 1) * side).div_ceil(GRID);
-    let mut grid = Array3::zeros((GRID, GRID, channels));
+    if (rows, columns) == (down, across) {
+        return map.to_owned();
+    }
+    let span = |cell: usize, cells: usize, side: usize| cell * side / cells..((cell + 1) * side).div_ceil(cells);
+    let mut grid = Array3::zeros((down, across, channels));
     for (cell, mut means) in grid.rows_mut().into_iter().enumerate() {
-        means.assign(&mean(map.slice(s![span(cell / GRID, rows), span(cell % GRID, columns), ..])));
+        means.assign(&mean(map.slice(s![span(cell / across, down, rows), span(cell % across, across, columns), ..])));
     }
     grid
 }

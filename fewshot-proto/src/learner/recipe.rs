@@ -167,8 +167,7 @@ impl Recipe {
         let cost = |pass: &Pass| {
             let network = &networks[&pass.encoder];
             let layer = self.deepest(network, |other| other == pass).unwrap_or_default();
-            let multiply_adds = network.multiply_adds(pass.size, pass.size, &layer)?;
-            Ok(READING_WEIGHTS_MS + multiply_adds as f64 / 1e6 / (usage(pass.encoder).rate * speed()))
+            pass_ms(network, [pass.size; 2], &layer)
         };
         let networks: f64 = self.passes().into_iter().map(cost).sum::<Result<_>>()?;
         // Resizing, pooling, the head and novelty.
@@ -186,6 +185,12 @@ impl Recipe {
         let passes: Vec<_> = self.passes().iter().map(|pass| format!("{} at {} px", pass.encoder, pass.size)).collect();
         format!("{kind} from {}", passes.join(", "))
     }
+}
+
+/// The time that a network takes to reach a layer from one image of this width and height.
+pub(super) fn pass_ms(network: &Network, [width, height]: [usize; 2], layer: &str) -> Result<f64> {
+    let millions = network.multiply_adds(width, height, layer)? as f64 / 1e6;
+    Ok(READING_WEIGHTS_MS + millions / (usage(network.architecture()).rate * speed()))
 }
 
 /// How much quicker than with AVX2 this processor's vectors run a network.

@@ -102,3 +102,42 @@ fn bad_settings_missing_weights_and_cancelling_are_typed_errors() {
         Progress::new(|step| if step.stage == "reading" { ControlFlow::Continue(()) } else { ControlFlow::Break(()) });
     assert!(matches!(fit(&learner().progress(stop), &train), Err(Error::Core(fewshot_core::Error::Cancelled))));
 }
+
+/// A large grey frame, perhaps with a dark mark at some left and top.
+fn plate(seed: u64, mark: Option<(usize, usize)>) -> Image {
+    let is_marked =
+        |x, y| mark.is_some_and(|(left, top)| (left..left + 12).contains(&x) && (top..top + 12).contains(&y));
+    let sample = |n: usize| if is_marked(n % 640, n / 640) { 0 } else { 150 + (mix_seed(seed, n as u64) % 8) as u8 };
+    Image::new(640, 256, 1, Pixels::U8((0..640 * 256).map(sample).collect())).unwrap()
+}
+
+#[test]
+fn tiles_show_a_small_fault_in_its_place_and_are_saved() {
+    let random = |encoder| Network::random(encoder, 3, 0, &Device::Cpu);
+    let (learner, folder) = (learner().smallest_fault(2.0), tempfile::tempdir().unwrap());
+    let detector =
+        learner.fit_normal_on(&Memory::new((0..4).map(|seed| (plate(seed, None), "good"))), &random).unwrap();
+    assert!(detector.description().contains("640 × 256 px in 2 tiles"), "{}", detector.description());
+    detector.save(folder.path().join("detector")).unwrap();
+    let loaded: fewshot_core::Detector = crate::load_any(folder.path().join("detector")).unwrap().try_into().unwrap();
+    let found = loaded.inspect(&[plate(9, Some((530, 100)))]).unwrap().remove(0);
+    let [left, top, width, height] = found.region.bounds();
+    assert!(found.prediction.unknown && (left..left + width).contains(&536) && (top..top + height).contains(&106));
+    assert!(width < 150, "{}", found.region);
+    assert!(
+        learner.clone().budget_ms(1.0).fit_normal_on(&sides(1), &random).unwrap_err().to_string().contains("budget")
+    );
+    assert!(learner.smallest_fault(0.0).fit_normal_on(&sides(1), &random).is_err());
+}
+
+#[test]
+fn the_worst_patches_tell_a_marked_plate_from_a_plain_one_and_are_saved() {
+    let image = |n: usize| plate(n as u64, (n % 2 == 1).then_some((40 + n * 131 % 560, 30 + n * 57 % 190)));
+    let train = Memory::new((0..8).map(|n| (image(n), ["plain", "marked"][n % 2])));
+    let (model, folder) = (fit(&learner().smallest_fault(6.0), &train).unwrap(), tempfile::tempdir().unwrap());
+    assert!(model.description().starts_with("small faults"), "{model:?}");
+    model.save(folder.path().join("model")).unwrap();
+    let answers =
+        crate::load(folder.path().join("model")).unwrap().classify(&Vec::from_iter((6..14).map(image))).unwrap();
+    assert!(answers.iter().enumerate().all(|(n, answer)| answer.class == ["plain", "marked"][n % 2]), "{answers:?}");
+}

@@ -124,7 +124,8 @@ fn slow_each_class_left_out() {
             Vec::from_iter((0..test.len()).filter(|&i| is_wanted(test.label(i).unwrap())).map(|i| &answers[i]))
         };
         let (new, known) = (of(&|label| label == class), of(&|label| label != class));
-        let auroc = mean(new.iter().flat_map(|new| known.iter().map(|known| f64::from(new.novelty > known.novelty))));
+        let scores = known.iter().map(|known| (known, false)).chain(new.iter().map(|new| (new, true)));
+        let auroc = fewshot_core::auroc(scores.map(|(answer, is_new)| (answer.novelty.unwrap(), is_new))).unwrap();
         let unknown = Vec::from_iter((0..classes).map(|each| unknown_share(of(&|label| label == each))));
         println!("without {}: AUROC {auroc:.3}, unknown {unknown:.2?}", train.classes()[class]);
         (auroc, unknown)

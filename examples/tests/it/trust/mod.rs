@@ -1,6 +1,7 @@
 //! Wrong answers must not pass as right ones, nor right ones be called unknown. These use the default learner, so they
 //! need its pretrained weights, and most need the data sets in `FEWSHOT_DATA` and ffmpeg.
 
+mod faults;
 mod flames;
 mod recordings;
 mod stills;

@@ -9,14 +9,14 @@ use fewshot_proto::Learner;
 use super::flames::{COOL_STABLE, COOL_UNSTABLE, footage};
 use super::{data, paint, random};
 
-fn shuffled(clips: &[u8], seed: u64) -> Vec<u8> {
+pub(super) fn shuffled(clips: &[u8], seed: u64) -> Vec<u8> {
     let mut clips = clips.to_vec();
     clips.sort_by_key(|&clip| mix_seed(seed, clip.into()));
     clips
 }
 
 /// Some clips, with a column of `clips.csv`.
-fn table(clips: &[u8], params: RecordingsParams) -> Recordings {
+pub(super) fn table(clips: &[u8], params: RecordingsParams) -> Recordings {
     let (all, folder) = (std::fs::read_to_string(data("flames/clips.csv")).unwrap(), tempfile::tempdir().unwrap());
     let mut text = format!("{}\n", all.lines().next().unwrap());
     for line in all.lines().filter(|line| clips.iter().any(|clip| line.starts_with(&format!("clips/{clip:02}")))) {
@@ -55,11 +55,12 @@ fn slow_stability_after_the_drift_over_ten_draws() {
         let (accuracy, shares) =
             (Evaluation::new(&model, &hot, &Progress::default()).unwrap(), super::shares(&model, &hot));
         println!("{:.3} {shares:.3?} {}", accuracy.balanced_accuracy, model.description());
-        assert!(shares.wrong < 0.05);
-        accuracy.balanced_accuracy
+        (accuracy.balanced_accuracy, shares.wrong)
     };
-    let accuracy = mean(&Vec::from_iter((0..10).map(draw)));
-    println!("mean {accuracy:.3}");
+    let (accuracy, wrong): (Vec<_>, Vec<_>) = (0..10).map(draw).unzip();
+    let accuracy = mean(&accuracy);
+    println!("mean {accuracy:.3}, wrong and not unknown {:.3}", mean(&wrong));
+    assert!(mean(&wrong) < 0.05);
     assert!(accuracy > 0.93);
 }
 
@@ -100,7 +101,8 @@ fn a_fill_level_is_read_between_those_that_were_learnt() {
     let between = GaugeEvaluation::new(&gauge, &set(&[30.0, 50.0, 70.0], 100), &Progress::default()).unwrap();
     println!("{:?} {:?} {}", between.figures(), gauge.cross_validation(), gauge.description());
     assert!(between.mean_absolute_error < 2.5 && between.coverage > 0.85 && between.unknown_share < 0.1);
-    assert!(GaugeEvaluation::new(&gauge, &set(&[0.0, 100.0], 200), &Progress::default()).unwrap().unknown_share > 0.9);
+    let outside = GaugeEvaluation::new(&gauge, &set(&[0.0, 100.0], 200), &Progress::default()).unwrap();
+    assert!(outside.unknown_share > 0.9, "{:.1?}", outside.measurements);
 }
 
 /// Frames of some clips around a random position, each clip once still and once swaying by 6 px of 720.

@@ -20,6 +20,7 @@ struct Config {
     false_alarm_rate: f32,
     accuracy: GaugeAccuracy,
     novelty: Novelty,
+    near: f32,
 }
 
 impl Gauge {
@@ -36,6 +37,7 @@ impl Gauge {
             false_alarm_rate: self.recipe.false_alarm_rate,
             accuracy: self.accuracy,
             novelty: self.novelty.clone(),
+            near: self.near,
         };
         let part = self.recipe.save_into(Part::new(Self::KIND, &config)?, self.features.view())?;
         container::write(path.as_ref(), &part.with_child(self.head.to_part()?), &thumbnails)
@@ -47,7 +49,8 @@ impl Gauge {
     }
 
     pub(in crate::model) fn from_part(mut part: Part, thumbnails: &[u8], registry: &Registry) -> Result<Self> {
-        let Config { description, quantity, images, values, false_alarm_rate, accuracy, novelty } = part.config()?;
+        let Config { description, quantity, images, values, false_alarm_rate, accuracy, novelty, near } =
+            part.config()?;
         let gallery = Arc::new(Gallery::without_classes(load_examples(images, thumbnails)?));
         let recipe = Recipe::load(&part, registry, description, false_alarm_rate)?;
         let features = Arc::new(take_features(&mut part, &recipe, &gallery)?);
@@ -55,6 +58,6 @@ impl Gauge {
             return Err(part.damaged("its values do not fit its images").into());
         }
         let (head, limits) = (Arc::new(Regression::from_part(part.child(4)?)?), super::limits::NONE);
-        Ok(Self { recipe, quantity, gallery, values, features, head, accuracy, novelty, limits })
+        Ok(Self { recipe, quantity, gallery, values, features, head, accuracy, novelty, near, limits })
     }
 }

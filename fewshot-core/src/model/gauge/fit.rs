@@ -1,14 +1,15 @@
 use std::sync::Arc;
 
-use ndarray::Array3;
+use ndarray::{Array3, Axis};
 
-use super::{Gauge, GaugeAccuracy, evidence};
+use super::{Gauge, GaugeAccuracy, REPRESENTATIVES, evidence};
 use crate::data::values;
 use crate::head::{Regression, select};
 use crate::model::{ModelParams, Recipe};
-use crate::novelty::{HeldOutFrame, Limits, Novelty, rounding};
+use crate::novelty::{HeldOutFrame, Limits, Novelty, rounding, smooth_quantile};
+use crate::stats::evenly;
 use crate::validate::{Gallery, Levels};
-use crate::{Dataset, Embedder, Result, Ridge};
+use crate::{Dataset, Embedder, Result, Ridge, distance};
 
 impl Gauge {
     /// Starts a gauge from any embedder, and the settings of its ridge.
@@ -48,10 +49,21 @@ impl Gauge {
         }
         let appearances = Limits::new(gallery.examples().iter().map(|example| &example.appearance));
         let novelty = Novelty::fit(&frames, 1, rounding(features.view()), appearances);
-        let head = Arc::new(Regression::fit(ridge, features.view(), &values)?);
+        let (head, near) = (Arc::new(Regression::fit(ridge, features.view(), &values)?), near(&features));
         let (gallery, features, limits) = (Arc::new(gallery), Arc::new(features), super::limits::NONE);
-        Ok(Self { recipe, quantity, gallery, values, features, head, accuracy, novelty, limits })
+        Ok(Self { recipe, quantity, gallery, values, features, head, accuracy, novelty, near, limits })
     }
+}
+
+/// The distance from a training image to the nearest other, which nine in ten keep within, with a margin.
+fn near(features: &Array3<f32>) -> f32 {
+    let images = features.index_axis(Axis(0), 0);
+    let images = images.select(Axis(0), &evenly(0..images.nrows(), REPRESENTATIVES));
+    let mut distances = distance::squared(images.view(), images.view());
+    distances.diag_mut().fill(f32::MAX);
+    let mut nearest = distances.fold_axis(Axis(1), f32::MAX, |least, &distance| least.min(distance)).sqrt().to_vec();
+    nearest.sort_by(f32::total_cmp);
+    1.25 * smooth_quantile(&nearest, 0.1)
 }
 
 impl ModelParams<Ridge> {

@@ -43,7 +43,10 @@ impl Classifier for Gauge {
 
     fn examine(&self, frame: &Image) -> Result<(Prediction, Detail)> {
         let found = answer_one(|frame| self.measure(frame), frame)?;
-        Ok((self.prediction(&found), Detail { value: Some(found.value), interval: Some(found.interval) }))
+        Ok((
+            self.prediction(&found),
+            Detail { value: Some(found.value), interval: Some(found.interval), ..Detail::default() },
+        ))
     }
 
     fn lookback(&self) -> Option<Lookback> {

@@ -21,7 +21,7 @@ use crate::{Dataset, Error, Example, Image, Progress, Result, distance};
 
 /// The training rows that novelty is measured to: few enough that a frame's cost does not grow with the set.
 const REPRESENTATIVES: usize = 1024;
-/// A reading is unknown if it lies outside the learnt values by this share of their range.
+/// A reading may lie outside the learnt values by this share of their range, if its frame is much like a training image.
 const MOST_BEYOND: f64 = 0.1;
 
 /// Reads a quantity from a frame, such as a flow or a fill level, with an interval, and says when it does not know.
@@ -63,6 +63,8 @@ pub struct Gauge {
     head: Arc<Regression>,
     accuracy: GaugeAccuracy,
     novelty: Novelty,
+    /// The distance within which a frame is much like a training image.
+    near: f32,
     /// Those of [`with_limits`](Self::with_limits), which are not saved.
     limits: (f64, f64),
 }
@@ -157,8 +159,10 @@ impl Gauge {
         let (rate, (low, high)) = (self.recipe.false_alarm_rate, self.range());
         let (threshold, margin) = (self.novelty.threshold(rate), MOST_BEYOND * (high - low));
         let found = self.head.predict(features.view())?.into_iter().zip(evidence(features.view(), &self.features));
-        let measure = |((value, evidence), appearance): ((f64, _), _)| {
+        let measure = |((value, evidence), appearance): ((f64, Evidence), _)| {
             let novelty = self.novelty.of(&evidence, rate);
+            // Features change in new ways outside what was learnt, so that a reading stalls at the end of the range.
+            let margin = if evidence.to_any <= self.near { margin } else { 0.0 };
             let is_plausible =
                 self.novelty.limits().allow(appearance) && (low - margin..=high + margin).contains(&value);
             let novelty = if is_plausible { novelty } else { novelty.max(2.0 * threshold) };

@@ -1,4 +1,5 @@
 mod changes;
+mod detector;
 mod drift;
 mod file;
 mod fixed_camera;

@@ -1,0 +1,257 @@
+//! A recipe for classes that differ in a small part of the frame, which pooling over all of it would drown.
+//!
+//! A frame is described by the patches that are least like those of the plainest class, such as sound parts.
+
+use std::sync::Arc;
+
+use fewshot_core::augment::{self, Intake};
+use fewshot_core::internal::Bank;
+use fewshot_core::ndarray::{Array1, Array2, ArrayView2, Axis, concatenate, stack};
+use fewshot_core::stats::{argmax, evenly, spread_over_classes};
+use fewshot_core::validate::Gallery;
+use fewshot_core::{Dataset, Embedder, Image, Part, Registry, Result, fit_intake};
+use rayon::prelude::*;
+
+use super::disturbance::Disturbances;
+use super::fit::{Chosen, Fit, View};
+use super::mixer::Mixer;
+use super::patches::{MOST_PATCHES, PatchEmbedder};
+use super::pooling::Pooling;
+use super::search::{MARGIN, Outcome, Search};
+use super::{Learner, Loader};
+use crate::Ridge;
+
+/// The shares of the worst patches, and of the mean and the deviation of all.
+const SHARES: [f32; 3] = [0.8, 0.1, 0.1];
+/// With more classes than this, none is likely to be the background of the others.
+const MOST_CLASSES: usize = 8;
+/// The images of each class that show which is plainest, and the most patches of each that are used for it.
+const SAMPLE: (usize, usize) = (3, 1600);
+/// The most images of the plainest class in the bank.
+const MOST_IN_BANK: usize = 24;
+/// The recipe is not tried where the others err less than this, counting one more error than they made.
+const FEW_ERRORS: f64 = 0.02;
+/// The share of the best loss so far that a trial must get under.
+const CLEAR_WIN: f64 = 0.85;
+/// Finer patches are tried while the held-out accuracy is under this.
+const GOOD_ENOUGH: f64 = 0.95;
+/// The most time that trying finer patches may take, by the cost model.
+const FINER_MS: f64 = 60_000.0;
+
+/// Describes a frame by its most unusual patches, beside the mean and the deviation of all.
+pub(crate) struct WorstPatches {
+    patches: Arc<dyn Embedder>,
+    bank: Bank,
+    mixer: Mixer,
+}
+
+/// One row a frame, for each of [`SHARES`].
+type Blocks = [Array2<f32>; 3];
+
+/// `counts` says whether a frame, by its position, may be compared with an owner's patches.
+fn pool(
+    patches: &dyn Embedder,
+    bank: &Bank,
+    frames: &[Image],
+    counts: impl Fn(usize, usize) -> bool + Sync,
+) -> Result<Blocks> {
+    let of_frame = |(n, frame)| {
+        let grid = patches.patches(frame)?;
+        let rows = grid.to_shape((grid.dim().0 * grid.dim().1, grid.dim().2)).expect("as many numbers");
+        if bank.width() != Some(rows.ncols()) {
+            let (found, expected) = (vec![rows.ncols()], Vec::from_iter(bank.width()));
+            return Err(fewshot_core::ModelError::Shape { what: "the patches", found, expected }.into());
+        }
+        let worst = Bank::worst(&bank.distances(rows.view(), |owner| counts(n, owner)), Bank::WORST);
+        let worst = rows.select(Axis(0), &worst).sum_axis(Axis(0)) / Bank::WORST as f32;
+        Ok([worst, Pooling::Mean.apply(grid.view()), Pooling::Spread.apply(grid.view())])
+    };
+    let rows: Vec<[Array1<f32>; 3]> = frames.par_iter().enumerate().map(of_frame).collect::<Result<_>>()?;
+    let block = |block: usize| stack(Axis(0), &Vec::from_iter(rows.iter().map(|row| row[block].view())));
+    Ok([0, 1, 2].map(|n| block(n).unwrap_or_default()))
+}
+
+impl WorstPatches {
+    pub(crate) const KIND: &str = "worst_patches";
+
+    pub(crate) fn load(part: &Part, registry: &Registry) -> augment::Result<Self> {
+        let (patches, bank) = (registry.load(part.child(0)?)?, Bank::from_part(part.child(1)?)?);
+        Ok(Self { patches, bank, mixer: Mixer::load(part, part.config()?)? })
+    }
+}
+
+impl Embedder for WorstPatches {
+    fn embed(&self, images: &[Image]) -> Result<Array2<f32>> {
+        if images.is_empty() {
+            return Ok(Array2::zeros((0, self.mixer.centre.len())));
+        }
+        self.mixer.apply(&pool(&*self.patches, &self.bank, images, |_, _| true)?.each_ref().map(Array2::view))
+    }
+
+    fn to_part(&self) -> Result<Part> {
+        let part = self.mixer.save_into(Part::new(Self::KIND, &self.mixer.shares)?);
+        Ok(part.with_child(self.patches.to_part()?).with_child(self.bank.to_part()?))
+    }
+}
+
+/// The recipe at one fineness, with what it took to assess it.
+struct Trial {
+    patches: PatchEmbedder,
+    intake: Intake,
+    bank: Bank,
+    /// Of the searched images.
+    blocks: Blocks,
+    outcome: Outcome,
+}
+
+/// What every trial is made on.
+pub(super) struct Contest<'a> {
+    pub(super) learner: &'a Learner,
+    pub(super) data: &'a dyn Dataset,
+    pub(super) gallery: &'a Gallery,
+    pub(super) search: &'a Search,
+    pub(super) intake: &'a Intake,
+}
+
+impl Contest<'_> {
+    /// This recipe's parts and its intake, if it does better than the best of the others.
+    pub(super) fn challenge(&self, others: Outcome, network: &Loader) -> fewshot_nn::Result<Option<(Chosen, Intake)>> {
+        let Learner { smallest_fault, budget_ms, size, encoder, .. } = *self.learner;
+        let is_free = budget_ms.is_none() && size.is_none() && encoder.is_none();
+        let errors = 1.0 - others.accuracy + 1.0 / self.search.images.len() as f64;
+        let may_gain = errors > FEW_ERRORS && self.gallery.classes().len() <= MOST_CLASSES;
+        let is_due = is_free && may_gain && self.search.is_possible() && self.intake.time_window().is_none();
+        if !self.search.is_of_classes() || !(is_due || smallest_fault.is_some()) {
+            return Ok(None);
+        }
+        let (mut patches, size) = self.learner.patch_embedder(self.data, network)?;
+        let (mut best, mut least) = (None, if smallest_fault.is_some() { f64::INFINITY } else { others.loss });
+        let mut accuracy = others.accuracy;
+        loop {
+            let trial = self.try_out(&patches, size)?;
+            accuracy = accuracy.max(trial.outcome.accuracy);
+            if trial.outcome.loss + MARGIN < CLEAR_WIN * least {
+                (least, best) = (trial.outcome.loss, Some(trial));
+            }
+            let finer = 4 * patches.count();
+            patches = patches.with_patches(finer);
+            if smallest_fault.is_some()
+                || accuracy >= GOOD_ENOUGH
+                || finer > patches.patches_in((size[0] * size[1]) as f64).min(MOST_PATCHES)
+                || patches.cost_ms(size)? * (self.search.images.len() + MOST_IN_BANK) as f64 > FINER_MS
+            {
+                return best.map(|trial| self.complete(trial, size)).transpose();
+            }
+        }
+    }
+
+    fn try_out(&self, patches: &PatchEmbedder, size: [usize; 2]) -> fewshot_nn::Result<Trial> {
+        let intake = self.learner.intake_for(patches, size).over(self.intake.time_window());
+        let intake = fit_intake(&intake, self.data)?;
+        let fit = Fit::new(self.data, &intake, self.search, &self.learner.progress)?;
+        let (labels, plainest) = (self.gallery.labels(), self.plainest_class(&fit, patches)?);
+        let members = evenly((0..labels.len()).filter(|&image| labels[image] == plainest), MOST_IN_BANK);
+        // Only copies go into the bank, so that a training image does not find its own patches there, and look unlike any
+        // other image of its class.
+        let (mut bank, copies) = (Bank::default(), fit.view(&Disturbances::all(), u64::MAX));
+        each_grid(&fit, patches, &members, Some(&copies), |image, rows| bank.add(rows, image))?;
+        bank.thin();
+        let blocks = self.pooled(&fit, patches, &bank, &self.search.images, None)?;
+        let features = mixer(std::slice::from_ref(&blocks)).apply(&blocks.each_ref().map(Array2::view))?;
+        let outcome = match self.search.is_possible() {
+            true => self.search.assess(&head(), features.insert_axis(Axis(0)), 1)?,
+            false => Outcome { loss: 0.0, accuracy: 0.0 },
+        };
+        Ok(Trial { patches: patches.clone(), intake, bank, blocks, outcome })
+    }
+
+    /// The class whose frames have least that the other classes lack: a faulty part is sound in most places.
+    fn plainest_class(&self, fit: &Fit, patches: &PatchEmbedder) -> fewshot_nn::Result<usize> {
+        let (labels, classes) = (self.gallery.labels(), self.gallery.classes().len());
+        let mut sample = spread_over_classes(labels.iter().copied(), classes, SAMPLE.0);
+        sample.sort_unstable();
+        let (mut bank, mut frames) = (Bank::default(), Vec::new());
+        each_grid(fit, patches, &sample, None, |image, rows| {
+            bank.add(rows.select(Axis(0), &evenly(0..rows.nrows(), SAMPLE.1)).view(), labels[image]);
+            frames.push((labels[image], rows.to_owned()));
+        })?;
+        let plainness = |class: usize| {
+            let own = frames.iter().filter(|frame| frame.0 == class);
+            let scores = own.map(|(_, rows)| Bank::score(&bank.distances(rows.view(), |owner| owner != class)));
+            -Array1::from_iter(scores).mean().unwrap_or(f32::MAX)
+        };
+        Ok(argmax((0..classes).map(plainness)))
+    }
+
+    /// The blocks of these images, each against the bank without its own group.
+    fn pooled(
+        &self,
+        fit: &Fit,
+        patches: &PatchEmbedder,
+        bank: &Bank,
+        images: &[usize],
+        view: Option<&View>,
+    ) -> fewshot_nn::Result<Blocks> {
+        let (groups, mut batches) = (self.gallery.groups(), Vec::new());
+        fit.each_batch("seeking small faults", images, view, |batch, frames| {
+            batches.push(pool(patches, bank, frames, |n, owner| groups[owner] != groups[batch[n]])?);
+            Ok(())
+        })?;
+        Ok(joined(&batches))
+    }
+
+    fn complete(&self, trial: Trial, size: [usize; 2]) -> fewshot_nn::Result<(Chosen, Intake)> {
+        let Trial { patches, intake, bank, blocks, .. } = trial;
+        let fit = Fit::new(self.data, &intake, self.search, &self.learner.progress)?;
+        let (all, disturbances) = (Vec::from_iter(0..self.data.len()), Disturbances::all());
+        let view = fit.view(&disturbances, 0);
+        let plain = if self.search.images == all { blocks } else { self.pooled(&fit, &patches, &bank, &all, None)? };
+        let copies = [plain, self.pooled(&fit, &patches, &bank, &all, Some(&view))?];
+        let mixer = mixer(&copies);
+        let mixed = copies.iter().map(|blocks| mixer.apply(&blocks.each_ref().map(Array2::view)));
+        let mixed = mixed.collect::<Result<Vec<_>>>()?;
+        let features = stack(Axis(0), &Vec::from_iter(mixed.iter().map(Array2::view))).expect("copies of one shape");
+        let window = intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
+        let description = format!(
+            "small faults from {}{window}; {}; tolerates {}",
+            patches.describe(size)?,
+            head(),
+            disturbances.describe()
+        );
+        let embedder = Arc::new(WorstPatches { patches: Arc::new(patches), bank, mixer });
+        Ok((Chosen { embedder, head: head(), views: vec![view.0], description, features }, intake))
+    }
+}
+
+fn head() -> Ridge {
+    Ridge::linear(0.05)
+}
+
+fn joined(parts: &[Blocks]) -> Blocks {
+    [0, 1, 2]
+        .map(|n| concatenate(Axis(0), &Vec::from_iter(parts.iter().map(|part| part[n].view()))).expect("one width"))
+}
+
+fn mixer(copies: &[Blocks]) -> Mixer {
+    Mixer::fit(&joined(copies).each_ref().map(Array2::view), SHARES.into_iter(), false)
+}
+
+/// Hands `work` each image's position and a row for each of its patches.
+fn each_grid(
+    fit: &Fit,
+    patches: &PatchEmbedder,
+    images: &[usize],
+    view: Option<&View>,
+    mut work: impl FnMut(usize, ArrayView2<f32>),
+) -> fewshot_nn::Result<()> {
+    fit.each_batch("seeking small faults", images, view, |batch, frames| {
+        for (batch, frames) in batch.chunks(2).zip(frames.chunks(2)) {
+            let grids = frames.par_iter().map(|frame| patches.patches(frame)).collect::<Result<Vec<_>>>()?;
+            for (&image, grid) in batch.iter().zip(grids) {
+                let (rows, columns, width) = grid.dim();
+                work(image, grid.to_shape((rows * columns, width)).expect("as many numbers").view());
+            }
+        }
+        Ok(())
+    })
+}
