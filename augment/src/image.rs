@@ -97,6 +97,11 @@ impl Image {
         self.past.as_ref().filter(|past| past.is_enough).map(|past| past.seconds)
     }
 
+    /// Whether [`Lookback::follow_paced`](crate::Lookback::follow_paced) gave both frames the same past.
+    pub fn shares_past_with(&self, other: &Self) -> bool {
+        self.past.as_ref().zip(other.past.as_ref()).is_some_and(|(own, other)| Arc::ptr_eq(own, other))
+    }
+
     /// The bytes that its samples take, with those of its past.
     #[doc(hidden)]
     pub fn bytes(&self) -> usize {
@@ -130,8 +135,8 @@ impl Image {
         with_samples!(self.pixels(), like => self.sibling(self.width, self.height, convert(like, values)))
     }
 
-    pub(crate) fn with_past(self, past: Past) -> Self {
-        Self { past: Some(Arc::new(past)), ..self }
+    pub(crate) fn with_past(self, past: Arc<Past>) -> Self {
+        Self { past: Some(past), ..self }
     }
 
     /// An image of the same size and type, from samples on the scale of [`unit_samples`](Self::unit_samples).

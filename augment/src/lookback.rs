@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +15,16 @@ use crate::{Image, Result};
 /// The most frames of a window that are kept. Those of a high-speed camera are thinned evenly.
 const MOST_FRAMES: f64 = 32.0;
 const FEWEST_FRAMES: usize = 3;
+/// How often in the length of a window a paced past is renewed. Two pasts in a row then share three quarters of their frames.
+const PASTS_A_WINDOW: f64 = 4.0;
 /// A pixel's deviation is small beside its level, so it is multiplied by this.
 const DEVIATION_GAIN: f32 = 4.0;
 /// A cut is a change between two frames that is this many times any other in the last two windows, in mean square...
 const CUT_OVER_USUAL: f32 = 4.0;
 /// ...and this share of the picture's own variance, which a codec's key frame in a still scene is not.
 const CUT_OVER_PICTURE: f32 = 0.02;
+/// A cut was a flash if, within half a window, the picture comes back to within this many times the usual change.
+const BACK_OVER_USUAL: f32 = 3.0;
 /// Changes are measured on every seventh sample, which takes all of three channels in turn.
 const STRIDE: usize = 7;
 
@@ -89,7 +94,7 @@ pub(crate) fn motion(mean: &Image, deviation: Option<&Image>, black: f32) -> Ima
 /// Follows a source's frames, and gives each its past, which an [`Intake`](crate::Intake) with a time window reads.
 ///
 /// It only looks backwards. It starts afresh at a cut, at a gap of over half the window, when time runs backwards, and
-/// when the frames change in size or depth.
+/// when the frames change in size or depth. If the picture soon comes back after a cut, the window does too.
 ///
 /// ```
 /// use fewshot_augment::{Blend, Image, Intake, Lookback, Pixels, TimeWindow, Transform};
@@ -111,9 +116,20 @@ pub struct Lookback {
     frames: VecDeque<Kept>,
     /// The time and the size of each change between two frames, over two windows.
     changes: VecDeque<(f64, f32)>,
+    /// The latest paced past since the window restarted, with the time at which it was made.
+    paced: Option<(f64, Arc<Past>)>,
+    /// What came before the latest cut, for as long as that may prove to have been a flash.
+    before_cut: Option<BeforeCut>,
 }
 
 crate::debug_as_name!(Lookback);
+
+#[derive(Clone)]
+struct BeforeCut {
+    frames: VecDeque<Kept>,
+    /// The change from the last of them within which the picture is back.
+    near: f32,
+}
 
 #[derive(Clone)]
 struct Kept {
@@ -127,7 +143,14 @@ impl Lookback {
     /// [`Blend::Motion`] serve [`Blend::Mean`] too.
     pub fn new(window: TimeWindow, least_side: usize) -> Self {
         // An intake halves a frame once more than a decoder may.
-        Self { window, least_side: least_side / 2, frames: VecDeque::new(), changes: VecDeque::new() }
+        Self {
+            window,
+            least_side: least_side / 2,
+            frames: VecDeque::new(),
+            changes: VecDeque::new(),
+            paced: None,
+            before_cut: None,
+        }
     }
 
     /// What an intake needs; none if it looks at single frames.
@@ -143,7 +166,20 @@ impl Lookback {
     /// Takes the next frame, and gives it back with its past. Fails if the window's length is out of range.
     pub fn follow(&mut self, frame: Image, seconds: f64) -> Result<Image> {
         self.push(frame.clone(), seconds)?;
-        Ok(frame.with_past(self.past()))
+        Ok(frame.with_past(Arc::new(self.past())))
+    }
+
+    /// As [`follow`](Self::follow), but the past is renewed only four times in the window's length, at a restart, and when
+    /// the window has filled. The frames between [share it](Image::shares_past_with), so one answer serves them all. Fails
+    /// as `follow` does.
+    pub fn follow_paced(&mut self, frame: Image, seconds: f64) -> Result<Image> {
+        self.push(frame.clone(), seconds)?;
+        let (length, is_enough) = (self.window.seconds, self.is_enough());
+        let step = |seconds: f64| (seconds * PASTS_A_WINDOW / length).floor();
+        let current =
+            self.paced.take().filter(|(made, past)| step(*made) == step(seconds) && past.is_enough == is_enough);
+        let current = current.unwrap_or_else(|| (seconds, Arc::new(self.past())));
+        Ok(frame.with_past(self.paced.insert(current).1.clone()))
     }
 
     /// Takes a frame whose own past is not wanted, which is quicker. Fails if the window's length is out of range.
@@ -156,8 +192,10 @@ impl Lookback {
         };
         match self.frames.back().filter(follows).map(|last| change(&last.reduced, &reduced)) {
             Some((change, variance)) => self.note_change(seconds, change, variance),
-            None => (self.frames, self.changes) = Default::default(),
+            None => (self.frames, self.changes, self.before_cut) = Default::default(),
         }
+        self.undo_flash(&reduced, seconds);
+        self.paced.take_if(|_| self.frames.is_empty());
         // The margin keeps the number of frames steady where a container rounds their times.
         self.frames
             .retain(|kept| seconds - kept.seconds < 0.995 * length && !share_a_slot(kept.seconds, seconds, length));
@@ -176,7 +214,8 @@ impl Lookback {
         // Cuts count among the usual changes, so that a lamp which blinks is cut once and then blended.
         let usual = self.changes.iter().fold(0.0, |most: f32, &(_, change)| most.max(change));
         if self.changes.len() >= FEWEST_FRAMES && change > (CUT_OVER_USUAL * usual).max(CUT_OVER_PICTURE * variance) {
-            self.frames.clear();
+            self.before_cut =
+                Some(BeforeCut { frames: std::mem::take(&mut self.frames), near: BACK_OVER_USUAL * usual });
         }
         if let Some((_, earlier)) = self.changes.pop_back_if(|(then, _)| share_a_slot(*then, seconds, length)) {
             change = change.max(earlier);
@@ -184,8 +223,25 @@ impl Lookback {
         self.changes.push_back((seconds, change));
     }
 
+    /// A flame that flares for a frame or two looks like a cut. The window then goes on as it was, without those frames.
+    fn undo_flash(&mut self, frame: &Image, seconds: f64) {
+        let Some(before) = self.before_cut.take() else { return };
+        match before.frames.back().filter(|last| seconds - last.seconds <= 0.505 * self.window.seconds) {
+            Some(last) if change(&last.reduced, frame).0 < before.near => {
+                (self.frames, self.paced) = (before.frames, None)
+            }
+            Some(_) => self.before_cut = Some(before),
+            None => {}
+        }
+    }
+
+    fn is_enough(&self) -> bool {
+        let span = self.frames[self.frames.len() - 1].seconds - self.frames[0].seconds;
+        self.frames.len() >= FEWEST_FRAMES && span >= 0.495 * self.window.seconds
+    }
+
     fn past(&self) -> Past {
-        let (first, last) = (&self.frames[0], &self.frames[self.frames.len() - 1]);
+        let (last, is_enough) = (&self.frames[self.frames.len() - 1], self.is_enough());
         let share = 1.0 / self.frames.len() as f32;
         let mut mean = vec![0.0; last.reduced.pixels().len()];
         self.accumulate(&mut mean, &last.reduced.pixels().values(), |sample, _| sample);
@@ -196,8 +252,6 @@ impl Lookback {
             squares.iter_mut().for_each(|sum| *sum = DEVIATION_GAIN * (*sum * share).sqrt());
             last.reduced.with_values(&squares)
         });
-        let is_enough =
-            self.frames.len() >= FEWEST_FRAMES && last.seconds - first.seconds >= 0.495 * self.window.seconds;
         Past { seconds: self.window.seconds, is_enough, mean: last.reduced.with_values(&mean), deviation }
     }
 

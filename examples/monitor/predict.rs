@@ -36,7 +36,7 @@ enum Place {
     Frame(Moment),
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(untagged)]
 enum Answer {
     Class {
@@ -51,7 +51,7 @@ enum Answer {
 }
 
 /// What a detector adds to its answer.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Fault {
     #[serde(rename = "box")]
     bounds: [usize; 4],

@@ -31,6 +31,19 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum(a, b, a, |a, b, _| a * b)
 }
 
+/// Adds each feature, with a random sign, to one of so many sums, which keeps the rows' distances roughly.
+pub(crate) fn sketch(rows: ArrayView2<f32>, width: usize) -> Array2<f32> {
+    let signs =
+        Vec::from_iter((0..rows.ncols()).map(|n| if crate::mix_seed(0, n as u64) & 1 == 0 { 1.0 } else { -1.0 }));
+    let (rows, mut sums) = (rows.as_standard_layout(), Array2::zeros((rows.nrows(), width)));
+    for (row, mut sums) in rows.outer_iter().zip(sums.outer_iter_mut()) {
+        for (values, signs) in row.as_slice().expect("standard layout").chunks(width).zip(signs.chunks(width)) {
+            sums.iter_mut().zip(values).zip(signs).for_each(|((sum, value), sign)| *sum += sign * value);
+        }
+    }
+    sums
+}
+
 /// The positions of the `count` smallest values, smallest first. The earlier of two equals comes first.
 pub(crate) fn smallest(values: impl IntoIterator<Item = f32>, count: usize) -> Vec<usize> {
     let mut ranked: Vec<(usize, f32)> = values.into_iter().enumerate().collect();

@@ -4,8 +4,9 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis, s};
 
 use crate::augment::Intake;
 use crate::data::{for_each_batch, one_each, thumbnail};
+use crate::distance::sketch;
 use crate::stats::{argmax, evenly, members};
-use crate::{AnyModel, Dataset, Embedder, Error, Image, Progress, Result, Subset, Transform, distance, mix_seed};
+use crate::{AnyModel, Dataset, Embedder, Error, Image, Progress, Result, Subset, Transform, distance};
 
 /// The most frames that are looked at, evenly spread: a day of video at one frame in three seconds.
 const MOST_FRAMES: usize = 30_000;
@@ -105,9 +106,9 @@ impl AnyModel {
             Ok((doubts.into_iter().zip(images).map(usable).collect(), features))
         })?;
         let known = match self {
-            Self::Classes(model) => sketch(model.support().rows()),
-            Self::Quantity(gauge) => sketch(gauge.rows()),
-            Self::Normal(detector) => sketch(detector.rows().view()),
+            Self::Classes(model) => sketch(model.support().rows(), SKETCH),
+            Self::Quantity(gauge) => sketch(gauge.rows(), SKETCH),
+            Self::Normal(detector) => sketch(detector.rows().view(), SKETCH),
         };
         let chosen = survey.furthest(known.view(), count);
         survey.describe(&chosen, self.intake())
@@ -143,7 +144,7 @@ impl<'a> Survey<'a> {
             let (found, features) = describe(images)?;
             one_each("rows of features", features.nrows(), images.len())?;
             crate::model::check("the embedder's features", features.view(), features.shape())?;
-            own.append(Axis(0), sketch(features.view()).view()).expect("one width");
+            own.append(Axis(0), sketch(features.view(), SKETCH).view()).expect("one width");
             weights.extend(found);
             Ok(())
         })?;
@@ -199,15 +200,6 @@ fn nearest(queries: ArrayView2<f32>, rows: ArrayView2<f32>) -> Vec<usize> {
     let least = |distances: ArrayView1<f32>| argmax(distances.iter().map(|distance| -distance));
     let chunks = queries.axis_chunks_iter(Axis(0), 1024).map(|queries| distance::squared(queries, rows));
     chunks.flat_map(|distances| Vec::from_iter(distances.outer_iter().map(least))).collect()
-}
-
-/// Adds each feature, with a random sign, to one of [`SKETCH`] sums.
-fn sketch(features: ArrayView2<f32>) -> Array2<f32> {
-    let mut sums = Array2::zeros((features.nrows(), SKETCH));
-    for (n, column) in features.columns().into_iter().enumerate() {
-        sums.column_mut(n % SKETCH).scaled_add(if mix_seed(0, n as u64) & 1 == 0 { 1.0 } else { -1.0 }, &column);
-    }
-    sums
 }
 
 /// Joins rows into at most so many groups, always the two whose furthest members are nearest.

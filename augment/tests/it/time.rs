@@ -78,3 +78,33 @@ fn thermal_motion_is_measured_in_the_intensity_window() {
     let longer = intake.over(TimeWindow { seconds: 1.0, blend: Blend::Mean });
     assert!(longer.apply(&frames[3], 0).unwrap_err().to_string().contains("read for another"));
 }
+
+#[test]
+fn a_paced_past_is_the_true_one_when_renewed_and_is_renewed_at_a_cut() {
+    let mut exact = Lookback::new(TimeWindow { seconds: 0.5, blend: Blend::Mean }, usize::MAX);
+    let (mut paced, mut last, mut renewed) = (exact.clone(), None::<Image>, Vec::new());
+    for n in 0..40_u8 {
+        let level = n % 2 + if n < 34 { 50 } else { 200 };
+        let (frame, seconds) = (Image::new(2, 1, 1, Pixels::U8(vec![level, 0])).unwrap(), f64::from(n) / 32.0);
+        let (expected, found) =
+            (exact.follow(frame.clone(), seconds).unwrap(), paced.follow_paced(frame, seconds).unwrap());
+        if !last.replace(found.clone()).is_some_and(|last| last.shares_past_with(&found)) {
+            assert_eq!(found, expected);
+            renewed.push(n);
+        }
+    }
+    assert_eq!(renewed, [0, 4, 8, 12, 16, 20, 24, 28, 32, 34, 36]);
+}
+
+#[test]
+fn a_flash_is_left_out_and_costs_only_its_own_frames() {
+    let intake = Intake::default().over(TimeWindow { seconds: 0.5, blend: Blend::Mean });
+    let mut lookback = Lookback::for_intake(&intake).unwrap();
+    for n in 0..30_u8 {
+        let is_flash = (20..22).contains(&n);
+        let frame = Image::new(1, 1, 1, Pixels::U8(vec![n % 2 + if is_flash { 200 } else { 50 }])).unwrap();
+        let frame = lookback.follow(frame, f64::from(n) / 32.0).unwrap();
+        assert_eq!(intake.lacks_past(&frame), n < 8 || is_flash, "{n}");
+        assert!(is_flash || intake.apply(&frame, 0).unwrap().unit_samples()[0] < 0.21, "{n}");
+    }
+}

@@ -23,6 +23,8 @@ use crate::{Classifier, Dataset, Embedder, Error, Image, Prediction, Progress, R
 
 /// How many decoded images a pass over a data set holds at once.
 pub(crate) const BATCH: usize = 32;
+/// Large images come in smaller batches, of about this size.
+pub(crate) const BATCH_BYTES: usize = 96 << 20;
 
 /// Every image's position in [`Dataset::classes`], or an error that names the first image without one.
 pub fn labels(dataset: &dyn Dataset) -> Result<Vec<usize>> {
@@ -43,10 +45,20 @@ pub fn read_images(dataset: &dyn Dataset, indices: impl IntoIterator<Item = usiz
 
 /// The one pass over a data set: the indices and images of each batch, which is read in parallel when it is reached.
 fn batches(dataset: &dyn Dataset, least_side: usize) -> impl Iterator<Item = (Vec<usize>, Vec<Result<Image>>)> {
-    (0..dataset.len()).step_by(BATCH).map(move |start| {
-        let indices = Vec::from_iter(start..dataset.len().min(start + BATCH));
-        let images = dataset.reduced_images(&indices, least_side);
-        (indices, images)
+    let fitting = |images: &[Result<Image>]| {
+        let largest = images.iter().flatten().map(Image::bytes).max().unwrap_or_default();
+        (BATCH_BYTES / largest.max(1)).clamp(2, BATCH)
+    };
+    let (mut start, mut size) = (0, None);
+    std::iter::from_fn(move || {
+        (start < dataset.len()).then(|| {
+            // The first image shows how large they are.
+            let mut images = if size.is_none() { dataset.reduced_images(&[0], least_side) } else { Vec::new() };
+            let indices = Vec::from_iter(start..dataset.len().min(start + size.unwrap_or_else(|| fitting(&images))));
+            images.extend(dataset.reduced_images(&indices[images.len()..], least_side));
+            (start, size) = (start + indices.len(), Some(fitting(&images)));
+            (indices, images)
+        })
     })
 }
 

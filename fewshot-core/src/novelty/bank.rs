@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
-use crate::distance::smallest;
+use crate::distance::{sketch, smallest};
 use crate::linalg::{product, select_rows};
 use crate::stats::argmax;
 use crate::{Part, augment};
@@ -11,7 +11,9 @@ use crate::{Part, augment};
 /// The patches that a bank keeps. Searching so many takes about a sixth of the time that embedding a frame does.
 const MOST_KEPT: usize = 4096;
 /// The patches that may wait to be thinned, which bounds the memory.
-const MOST_WAITING: usize = 32_768;
+const MOST_WAITING: usize = 12_288;
+/// Thinning compares patches by a sketch of at most this width.
+const SKETCH: usize = 192;
 /// The rows of one task in a search.
 const BLOCK: usize = 256;
 /// Thinning chooses among so many of the furthest patches between two passes over them all.
@@ -61,6 +63,23 @@ impl Bank {
         if self.size() <= MOST_KEPT {
             return;
         }
+        let rows = sketch(self.rows.view(), SKETCH.min(self.rows.ncols()));
+        *self = self.select(&Self { halves: halves(rows.view()), owners: self.owners.clone(), rows }.covering());
+    }
+
+    /// One [thinned](Self::thin) bank of the patches of several, which have one width.
+    pub(crate) fn joined<'a>(banks: impl Iterator<Item = &'a Self>) -> Self {
+        let banks = Vec::from_iter(banks.filter(|bank| bank.size() > 0));
+        let rows = ndarray::concatenate(Axis(0), &Vec::from_iter(banks.iter().map(|bank| bank.rows.view())));
+        let (owners, halves) =
+            banks.iter().flat_map(|bank| bank.owners.iter().zip(&bank.halves)).unzip::<_, _, Vec<usize>, Vec<f32>>();
+        let mut joined = Self { rows: rows.unwrap_or_default(), owners, halves };
+        joined.thin();
+        joined
+    }
+
+    /// The rows that thinning keeps.
+    fn covering(&self) -> Vec<usize> {
         let (mut kept, mut latest, mut apart) = (Vec::new(), vec![0], vec![f32::MAX; self.size()]);
         while !latest.is_empty() {
             let chosen = select_rows(self.rows.view(), &latest);
@@ -74,7 +93,7 @@ impl Bank {
             kept.append(&mut latest);
             latest = self.furthest(&apart, MOST_KEPT - kept.len());
         }
-        *self = self.select(&kept);
+        kept
     }
 
     /// Up to `most` rows that lie far from the kept ones, by `apart`, and from each other.

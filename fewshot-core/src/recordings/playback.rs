@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::augment::{Intake, Lookback};
-use crate::data::{BATCH, answer_batch};
+use crate::data::{BATCH, BATCH_BYTES, answer_batch};
 use crate::source::{Arrival, Video};
 use crate::{Image, Moment, Result};
 
@@ -27,6 +27,7 @@ pub struct Playback {
     video: Video,
     intake: Intake,
     lookback: Option<Lookback>,
+    is_paced: bool,
     recording: String,
     frames: u64,
 }
@@ -36,28 +37,42 @@ impl Playback {
     pub fn open(path: impl AsRef<Path>, intake: &Intake) -> Result<Self> {
         let (path, lookback) = (path.as_ref(), Lookback::for_intake(intake));
         let recording = path.display().to_string();
-        Ok(Self { video: Video::open(path)?, intake: intake.clone(), lookback, recording, frames: 0 })
+        Ok(Self { video: Video::open(path)?, intake: intake.clone(), lookback, is_paced: false, recording, frames: 0 })
     }
 
-    /// What `answer` makes of each frame. It gets the frames in batches, as the iterator is read.
-    pub fn answers<A>(
+    /// What `answer` makes of each frame. It gets the frames in batches, as the iterator is read. With a time window, one
+    /// answer serves [several frames](Lookback::follow_paced), as it does in a stream.
+    pub fn answers<A: Clone>(
         mut self,
         answer: impl Fn(&[Image]) -> Result<Vec<A>>,
     ) -> impl Iterator<Item = Result<(Moment, A)>> {
+        self.is_paced = true;
+        let mut frames = self.peekable();
         let batch = move || {
-            let mut moments = Vec::new();
-            let mut note = |(moment, image)| {
-                moments.push(moment);
-                image
-            };
-            let read = Vec::from_iter(self.by_ref().take(BATCH).map(|frame| frame.map(&mut note)));
-            let mut moments = moments.into_iter();
-            let placed = answer_batch(read, &answer).into_iter().map(|answer| {
-                let (answer, moment) = (answer?, moments.next().expect("one for each frame read"));
-                let named = |error: crate::Error| error.about(format!("{}, frame {}", moment.recording, moment.frame));
-                let answer = answer.map_err(named)?;
-                Ok((moment, answer))
-            });
+            let (mut read, mut served, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while read.len() < BATCH
+                && bytes < BATCH_BYTES
+                && let Some(frame) = frames.next()
+            {
+                let mut moments = Vec::new();
+                if let Ok((moment, image)) = &frame {
+                    let shares =
+                        |next: &Result<(_, Image)>| next.as_ref().is_ok_and(|next| next.1.shares_past_with(image));
+                    moments.push(moment.clone());
+                    moments.extend(std::iter::from_fn(|| frames.next_if(shares)).flatten().map(|next| next.0));
+                    bytes += image.bytes();
+                }
+                read.push(frame.map(|frame| frame.1));
+                served.push(moments);
+            }
+            let placed =
+                answer_batch(read, &answer).into_iter().zip(served).flat_map(|(answer, moments)| match answer {
+                    Ok(Ok(answer)) => moments.into_iter().map(|moment| Ok((moment, answer.clone()))).collect(),
+                    Ok(Err(error)) => {
+                        vec![Err(error.about(format!("{}, frame {}", moments[0].recording, moments[0].frame)))]
+                    }
+                    Err(error) => vec![Err(error)],
+                });
             Some(Vec::from_iter(placed)).filter(|batch| !batch.is_empty())
         };
         std::iter::from_fn(batch).flatten()
@@ -66,6 +81,7 @@ impl Playback {
     fn prepare(&mut self, image: Image, seconds: f64) -> Result<Image> {
         let image = self.intake.match_depth(image);
         let image = match &mut self.lookback {
+            Some(lookback) if self.is_paced => lookback.follow_paced(image, seconds)?,
             Some(lookback) => lookback.follow(image, seconds)?,
             None => image,
         };

@@ -119,9 +119,16 @@ impl Run {
         let (ffmpeg, output) = Ffmpeg::start(&params.address, &params.options, "")?;
         let live = kind != Kind::File || params.real_time;
         let arrivals: Box<dyn Iterator<Item = _> + Send> =
-            if live { Box::new(Live::since(start, output)) } else { Box::new(output) };
+            if live { Box::new(Live::since(start, output)) } else { Box::new(read_ahead(output)) };
         Ok(Self { ffmpeg, arrivals, frames: 0, began: Instant::now() })
     }
+}
+
+/// Reads on a thread of its own, so that ffmpeg decodes the next frames while the model works. The thread ends with ffmpeg.
+fn read_ahead<T: Send + 'static>(items: impl Iterator<Item = T> + Send + 'static) -> impl Iterator<Item = T> + Send {
+    let (sender, receiver) = std::sync::mpsc::sync_channel(super::live::MOST_WAITING);
+    std::thread::spawn(move || items.into_iter().try_for_each(|item| sender.send(item)));
+    receiver.into_iter()
 }
 
 /// The frames of a video file or a camera, decoded by the `ffmpeg` program at their own bit depth.

@@ -230,17 +230,21 @@ impl Stream {
 
     /// The frame with any past that the classifier needs, and the answer for it.
     fn examine(&mut self, image: Image, seconds: f64, difference: Difference) -> Result<(Image, (Prediction, Detail))> {
-        let image = match (&mut self.lookback, self.observed.back()) {
-            (Some(lookback), _) => {
-                let image = lookback.follow(image, seconds)?;
+        let image = match &mut self.lookback {
+            Some(lookback) => {
+                let image = lookback.follow_paced(image, seconds)?;
                 self.lone_frames = if lookback.frames().count() < 3 { self.lone_frames + 1 } else { 0 };
                 image
             }
-            (None, Some(last)) if difference == Difference::None && !self.swapped => {
-                return Ok((image, (last.prediction.clone(), last.detail.clone())));
-            }
-            (None, _) => image,
+            None => image,
         };
+        let looks_the_same = |last: &&Observed| match self.lookback {
+            Some(_) => image.shares_past_with(&last.image),
+            None => difference == Difference::None,
+        };
+        if let Some(last) = self.observed.back().filter(looks_the_same).filter(|_| !self.swapped) {
+            return Ok((image, (last.prediction.clone(), last.detail.clone())));
+        }
         self.params.classifier.examine(&image).map(|answer| (image, answer))
     }
 

@@ -230,3 +230,15 @@ fn a_rare_state_is_suggested_and_can_be_added() {
     let taught = model.add("flare", &clip, &progress).unwrap();
     assert_eq!(taught.classify(&[set.image(first.index).unwrap()]).unwrap()[0].class, "flare");
 }
+
+#[test]
+fn large_images_are_read_a_few_at_a_time() {
+    let large = Image::new(4000, 3000, 3, Pixels::U8(vec![0; 36_000_000])).unwrap();
+    let (set, mut sizes) = (Memory::unlabelled(vec![large; 5]), Vec::new());
+    internal::for_each_batch(&set, usize::MAX, "", &Progress::default(), |indices, _| {
+        sizes.push(indices.to_vec());
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(sizes, [vec![0, 1], vec![2, 3], vec![4]]);
+}

@@ -18,7 +18,7 @@ use super::search::{Outcome, Search};
 use crate::Ridge;
 
 /// The most time that embedding flipped copies may take, by the cost model.
-const FLIPS_MS: f64 = 18_000.0;
+pub(super) const FLIPS_MS: f64 = 18_000.0;
 /// With a held-out accuracy above this, flips are not worth their time.
 const GOOD_ENOUGH: f64 = 0.95;
 /// Flips that are wrong raise the loss a lot, so a near tie means that all are right, and more copies are then better.
@@ -221,11 +221,7 @@ impl<'a> Fit<'a> {
         {
             return Ok((Vec::new(), features));
         }
-        let flips: [Flip; 3] = [
-            ("left to right", (Arc::new(HorizontalFlip::new(1.0)), 0)),
-            ("top to bottom", (Arc::new(VerticalFlip::new(1.0)), 0)),
-            ("both", (Arc::new(QuarterTurns(2)), 0)),
-        ];
+        let flips = flips();
         let mut flipped = Vec::new();
         for (_, flip) in &flips[..affordable] {
             let mut rows = Array2::zeros((0, features.dim().2));
@@ -267,6 +263,14 @@ impl<'a> Fit<'a> {
         }
         Ok(features)
     }
+}
+
+pub(super) fn flips() -> [Flip; 3] {
+    [
+        ("left to right", (Arc::new(HorizontalFlip::new(1.0)), 0)),
+        ("top to bottom", (Arc::new(VerticalFlip::new(1.0)), 0)),
+        ("both", (Arc::new(QuarterTurns(2)), 0)),
+    ]
 }
 
 /// Drops the networks and layers that the recipe does not read, so that they are not saved.

@@ -60,6 +60,8 @@ type Loader<'a> = dyn Fn(Architecture) -> Result<Network> + 'a;
 #[must_use]
 pub struct Learner {
     budget_ms: Option<f64>,
+    /// How many times the reckoned cost counts against the budget: more than 1 for the user's own, on a slower processor.
+    slowness: f64,
     encoder: Option<Architecture>,
     size: Option<usize>,
     smallest_fault: Option<f64>,
@@ -73,10 +75,11 @@ pub struct Learner {
 }
 
 impl Default for Learner {
-    /// VGG16, ResNet-18 and DINOv2-small, within 45 ms a frame.
+    /// VGG16, ResNet-18 and DINOv2-small, within 45 ms a frame with AVX-512.
     fn default() -> Self {
         Self {
             budget_ms: None,
+            slowness: 1.0,
             encoder: None,
             size: None,
             smallest_fault: None,
@@ -92,14 +95,15 @@ impl Default for Learner {
 }
 
 impl Learner {
-    /// ResNet-18 alone, within 10 ms a frame.
+    /// ResNet-18 alone, within 10 ms a frame with AVX-512.
     pub fn fast() -> Self {
-        Self::default().encoder(Architecture::ResNet18).budget_ms(FAST_BUDGET_MS)
+        Self { budget_ms: Some(FAST_BUDGET_MS), ..Self::default().encoder(Architecture::ResNet18) }
     }
 
-    /// The most time that a decoded frame may take on two cores, estimated from its multiply-adds.
+    /// The most time that a decoded frame may take on two cores of this processor, estimated from its multiply-adds.
+    /// Without it, every processor makes the same choices.
     pub fn budget_ms(self, milliseconds: f64) -> Self {
-        Self { budget_ms: Some(milliseconds), ..self }
+        Self { budget_ms: Some(milliseconds), slowness: recipe::REFERENCE_SPEED / recipe::own_speed(), ..self }
     }
 
     /// Uses this pretrained encoder alone.
@@ -285,9 +289,9 @@ impl Learner {
         for recipe in self.candidates(gallery) {
             let recipe = match self.size {
                 Some(size) => recipe.resized(|_| size),
-                None => recipe.within(budget, networks)?,
+                None => recipe.within(budget / self.slowness, networks)?,
             };
-            let cost = recipe.cost_ms(networks)?;
+            let cost = self.slowness * recipe.cost_ms(networks)?;
             cheapest = cheapest.min(cost);
             affordable.extend((cost <= budget).then_some(recipe));
         }

@@ -70,7 +70,7 @@ impl Learner {
         }
         let (mut embedder, budget) =
             (embedder.with_patches(usual.max(needed)), self.budget_ms.unwrap_or(f64::INFINITY));
-        while let cost = embedder.cost_ms([width, height])?
+        while let cost = self.slowness * embedder.cost_ms([width, height])?
             && cost > budget
         {
             if embedder.count() <= needed.max(FEWEST_PATCHES) {

@@ -9,6 +9,8 @@ use super::embedder::{Block, Networks, Pass, distinct};
 use super::pooling::Pooling::{self, FoldedGrid, Grid, Mean, Spread};
 use crate::Ridge;
 
+/// Costs are reckoned for AVX-512, which is so much quicker than AVX2, so that every processor makes the same choices.
+pub(super) const REFERENCE_SPEED: f64 = 2.3;
 /// What a pass over a single frame costs at any size.
 const READING_WEIGHTS_MS: f64 = 3.0;
 
@@ -190,14 +192,14 @@ impl Recipe {
 /// The time that a network takes to reach a layer from one image of this width and height.
 pub(super) fn pass_ms(network: &Network, [width, height]: [usize; 2], layer: &str) -> Result<f64> {
     let millions = network.multiply_adds(width, height, layer)? as f64 / 1e6;
-    Ok(READING_WEIGHTS_MS + millions / (usage(network.architecture()).rate * speed()))
+    Ok(READING_WEIGHTS_MS + millions / (usage(network.architecture()).rate * REFERENCE_SPEED))
 }
 
 /// How much quicker than with AVX2 this processor's vectors run a network.
-fn speed() -> f64 {
+pub(super) fn own_speed() -> f64 {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512f") {
-        return 2.3;
+        return REFERENCE_SPEED;
     } else if is_x86_feature_detected!("avx2") {
         return 1.0;
     }

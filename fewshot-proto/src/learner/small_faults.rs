@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use fewshot_core::augment::{self, Intake};
 use fewshot_core::internal::Bank;
-use fewshot_core::ndarray::{Array1, Array2, ArrayView2, Axis, concatenate, stack};
+use fewshot_core::ndarray::{Array1, Array2, Array3, ArrayView2, Axis, concatenate, stack};
 use fewshot_core::stats::{argmax, evenly, spread_over_classes};
 use fewshot_core::validate::Gallery;
 use fewshot_core::{Dataset, Embedder, Image, Part, Registry, Result, fit_intake};
 use rayon::prelude::*;
 
 use super::disturbance::Disturbances;
-use super::fit::{Chosen, Fit, View};
+use super::fit::{Chosen, FLIPS_MS, Fit, View, flips};
 use super::mixer::Mixer;
 use super::patches::{MOST_PATCHES, PatchEmbedder};
 use super::pooling::Pooling;
@@ -157,9 +157,8 @@ impl Contest<'_> {
         each_grid(&fit, patches, &members, Some(&copies), |image, rows| bank.add(rows, image))?;
         bank.thin();
         let blocks = self.pooled(&fit, patches, &bank, &self.search.images, None)?;
-        let features = mixer(std::slice::from_ref(&blocks)).apply(&blocks.each_ref().map(Array2::view))?;
         let outcome = match self.search.is_possible() {
-            true => self.search.assess(&head(), features.insert_axis(Axis(0)), 1)?,
+            true => self.search.assess(&head(), mixed(std::slice::from_ref(&blocks))?.1, 1)?,
             false => Outcome { loss: 0.0, accuracy: 0.0 },
         };
         Ok(Trial { patches: patches.clone(), intake, bank, blocks, outcome })
@@ -204,27 +203,40 @@ impl Contest<'_> {
         let Trial { patches, intake, bank, blocks, .. } = trial;
         let fit = Fit::new(self.data, &intake, self.search, &self.learner.progress)?;
         let (all, disturbances) = (Vec::from_iter(0..self.data.len()), Disturbances::all());
-        let view = fit.view(&disturbances, 0);
-        let plain = if self.search.images == all { blocks } else { self.pooled(&fit, &patches, &bank, &all, None)? };
-        let copies = [plain, self.pooled(&fit, &patches, &bank, &all, Some(&view))?];
-        let mixer = mixer(&copies);
-        let mixed = copies.iter().map(|blocks| mixer.apply(&blocks.each_ref().map(Array2::view)));
-        let mixed = mixed.collect::<Result<Vec<_>>>()?;
-        let features = stack(Axis(0), &Vec::from_iter(mixed.iter().map(Array2::view))).expect("copies of one shape");
+        let mut views = vec![fit.view(&disturbances, 0)];
+        let is_searched = self.search.images == all;
+        let plain = if is_searched { blocks } else { self.pooled(&fit, &patches, &bank, &all, None)? };
+        let mut copies = vec![plain, self.pooled(&fit, &patches, &bank, &all, Some(&views[0]))?];
+        let mut flipped = "none";
+        if is_searched && self.search.is_possible() && patches.cost_ms(size)? * 3.0 * all.len() as f64 <= FLIPS_MS {
+            let (flips, before) = (flips().map(|flip| flip.1), copies.len());
+            flips.iter().try_for_each(|flip| {
+                self.pooled(&fit, &patches, &bank, &all, Some(flip)).map(|blocks| copies.push(blocks))
+            })?;
+            let loss = |copies| Ok::<_, fewshot_core::Error>(self.search.assess(&head(), mixed(copies)?.1, 1)?.loss);
+            // Pictures of faults are few, so more of them are kept unless the direction is what tells the classes apart.
+            if loss(&copies)? < loss(&copies[..before])? + MARGIN {
+                flipped = "all";
+                views.extend(flips);
+            }
+            copies.truncate(1 + views.len());
+        }
+        let (mixer, features) = mixed(&copies)?;
         let window = intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
-        let description = format!(
-            "small faults from {}{window}; {}; tolerates {}",
-            patches.describe(size)?,
-            head(),
-            disturbances.describe()
-        );
+        let (source, head, tolerated) = (patches.describe(size)?, head(), disturbances.describe());
+        let description =
+            format!("small faults from {source}{window}; {head}; flips: {flipped}; tolerates {tolerated}");
         let embedder = Arc::new(WorstPatches { patches: Arc::new(patches), bank, mixer });
-        Ok((Chosen { embedder, head: head(), views: vec![view.0], description, features }, intake))
+        Ok((
+            Chosen { embedder, head, views: views.into_iter().map(|view| view.0).collect(), description, features },
+            intake,
+        ))
     }
 }
 
+/// Strongly damped, since the worst patches of a sound part are mere noise, which a closer fit would learn.
 fn head() -> Ridge {
-    Ridge::linear(0.05)
+    Ridge::linear(1.0)
 }
 
 fn joined(parts: &[Blocks]) -> Blocks {
@@ -232,8 +244,14 @@ fn joined(parts: &[Blocks]) -> Blocks {
         .map(|n| concatenate(Axis(0), &Vec::from_iter(parts.iter().map(|part| part[n].view()))).expect("one width"))
 }
 
-fn mixer(copies: &[Blocks]) -> Mixer {
-    Mixer::fit(&joined(copies).each_ref().map(Array2::view), SHARES.into_iter(), false)
+/// A mixer that is fitted on all the copies, and their features as copies × images × dimensions.
+fn mixed(copies: &[Blocks]) -> Result<(Mixer, Array3<f32>)> {
+    let all = joined(copies);
+    let all = all.each_ref().map(Array2::view);
+    let mixer = Mixer::fit(&all, SHARES.into_iter(), false);
+    let shape = (copies.len(), copies[0][0].nrows(), mixer.centre.len());
+    let features = mixer.apply(&all)?.into_shape_with_order(shape).expect("copies of one shape");
+    Ok((mixer, features))
 }
 
 /// Hands `work` each image's position and a row for each of its patches.

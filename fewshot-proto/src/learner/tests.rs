@@ -133,11 +133,11 @@ fn tiles_show_a_small_fault_in_its_place_and_are_saved() {
 #[test]
 fn the_worst_patches_tell_a_marked_plate_from_a_plain_one_and_are_saved() {
     let image = |n: usize| plate(n as u64, (n % 2 == 1).then_some((40 + n * 131 % 560, 30 + n * 57 % 190)));
-    let train = Memory::new((0..8).map(|n| (image(n), ["plain", "marked"][n % 2])));
-    let (model, folder) = (fit(&learner().smallest_fault(6.0), &train).unwrap(), tempfile::tempdir().unwrap());
+    let train = Memory::new((0..16).map(|n| (image(n), ["plain", "marked"][n % 2])));
+    let (model, folder) = (fit(&learner().smallest_fault(3.0), &train).unwrap(), tempfile::tempdir().unwrap());
     assert!(model.description().starts_with("small faults"), "{model:?}");
     model.save(folder.path().join("model")).unwrap();
     let answers =
-        crate::load(folder.path().join("model")).unwrap().classify(&Vec::from_iter((6..14).map(image))).unwrap();
+        crate::load(folder.path().join("model")).unwrap().classify(&Vec::from_iter((14..22).map(image))).unwrap();
     assert!(answers.iter().enumerate().all(|(n, answer)| answer.class == ["plain", "marked"][n % 2]), "{answers:?}");
 }

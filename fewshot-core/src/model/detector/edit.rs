@@ -43,17 +43,11 @@ impl Detector {
         let mut grown =
             Self { gallery: Arc::new(Gallery::new(classes, joined(self.examples(), added))), ..self.clone() };
         let placed = Vec::from_iter(fresh.into_iter().zip(self.examples().len()..));
-        if label > 0 {
-            grown.sample(images, &placed, progress)?;
-            return Ok(grown.calibrated());
-        }
-        grown.learn(images, &placed, progress)?;
-        if !self.scores.are_held_out() {
-            // Those samples were taken against their own images, so they hold no patch that is really unusual.
-            Arc::make_mut(&mut grown.samples).retain(|sample| self.examples()[sample.image].label > 0);
-        }
-        if !were_alarms {
-            grown.sample_normal(images, &placed, progress)?;
+        if label == 0 {
+            grown.learn(images, &placed, !were_alarms, progress)?;
+        } else {
+            let samples = grown.sample(images, &placed, &self.bank, progress)?;
+            Arc::make_mut(&mut grown.samples).extend(samples);
         }
         Ok(grown.calibrated())
     }

@@ -20,8 +20,7 @@ struct Config {
     conditions: Vec<usize>,
     false_alarm_rate: f32,
     place_weight: f32,
-    /// Each sample's image, and whether it is of a copy.
-    samples: Vec<(usize, bool)>,
+    samples: Vec<Sample>,
 }
 
 impl Detector {
@@ -37,7 +36,7 @@ impl Detector {
             conditions: self.examples().iter().map(|example| example.conditions).collect(),
             false_alarm_rate: self.recipe.false_alarm_rate,
             place_weight: self.place_weight,
-            samples: self.samples.iter().map(|sample| (sample.image, sample.is_copy)).collect(),
+            samples: self.samples.to_vec(),
         };
         let values = self.samples.iter().flat_map(|sample| sample.patches.iter().copied()).collect();
         let shape = (self.samples.len(), SAMPLED, self.bank.width().unwrap_or_default());
@@ -52,25 +51,20 @@ impl Detector {
     }
 
     pub(in crate::model) fn from_part(part: Part, thumbnails: &[u8], registry: &Registry) -> Result<Self> {
-        let Config { description, classes, images, conditions, false_alarm_rate, place_weight, samples } =
+        let Config { description, classes, images, conditions, false_alarm_rate, place_weight, mut samples } =
             part.config()?;
         let mut examples = load_examples(images, thumbnails)?;
         examples.iter_mut().zip(conditions).for_each(|(example, conditions)| example.conditions = conditions);
         let bank = Bank::from_part(part.child(4)?)?.renumbered(|owner| (owner < examples.len()).then_some(owner));
         let is_whole = bank.size() > 0
             && examples.iter().all(|example| example.label < classes.len())
-            && samples.iter().all(|&(image, _)| image < examples.len());
+            && samples.iter().all(|sample| sample.image < examples.len() && sample.distances.len() == SAMPLED);
         let shape = (samples.len(), SAMPLED, bank.width().unwrap_or_default());
         let patches = (ArrayView3::from_shape(shape, &part.tensor("support")?.data).ok().filter(|_| is_whole))
             .ok_or_else(|| part.damaged("its patches do not fit its images"))?;
-        let sample = |((image, is_copy), patches): (_, ndarray::ArrayView2<f32>)| Sample {
-            image,
-            is_copy,
-            patches: patches.to_owned(),
-        };
-        let samples = Arc::new(samples.into_iter().zip(patches.outer_iter()).map(sample).collect());
+        samples.iter_mut().zip(patches.outer_iter()).for_each(|(sample, patches)| sample.patches = patches.to_owned());
         let recipe = Recipe::load(&part, registry, description, false_alarm_rate)?;
         let empty = Self::empty(recipe, Gallery::new(classes, examples), place_weight);
-        Ok(Self { bank: Arc::new(bank), samples, ..empty }.calibrated())
+        Ok(Self { bank: Arc::new(bank), samples: Arc::new(samples), ..empty }.calibrated())
     }
 }

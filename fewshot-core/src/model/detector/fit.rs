@@ -1,8 +1,9 @@
 //! Fills the bank, samples images against it, and scores the samples.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ndarray::{Array2, Axis};
+use ndarray::Axis;
 use rayon::prelude::*;
 
 use super::{Detector, PLACE_WEIGHT, SAME_FAULT, Sample, Scores, without_place};
@@ -10,7 +11,7 @@ use crate::data::for_each_batch;
 use crate::model::ModelParams;
 use crate::novelty::{Bank, Limits};
 use crate::stats::{argmax, evenly};
-use crate::validate::Gallery;
+use crate::validate::{Gallery, Split};
 use crate::{Dataset, Embedder, Error, Image, Progress, Result, Subset, mix_seed};
 
 /// The patches of a sample. Twice those that a score takes, since others become the worst as the bank grows.
@@ -32,10 +33,58 @@ impl Detector {
         ModelParams::new(embedder, ())
     }
 
-    /// Adds normal images and their disturbed copies to the bank.
-    pub(super) fn learn(&mut self, data: &dyn Dataset, images: &[Placed], progress: &Progress) -> Result<()> {
+    /// Adds normal images and their disturbed copies to the bank. If it `calibrates`, some are sampled for the threshold.
+    pub(super) fn learn(
+        &mut self,
+        data: &dyn Dataset,
+        images: &[Placed],
+        calibrates: bool,
+        progress: &Progress,
+    ) -> Result<()> {
+        // A frame just after a cut is no blend, and would teach the bank what a lone frame looks like.
+        let blended =
+            Vec::from_iter(images.iter().copied().filter(|image| !self.examples()[image.1].appearance.lacks_past));
+        let images = if blended.is_empty() { images } else { &blended };
+        let gallery = Gallery::without_classes(images.iter().map(|image| self.examples()[image.1].clone()).collect());
+        let held_out = |(_, held_out): Split| Vec::from_iter(held_out.into_iter().map(|n| images[n]));
+        let mut folds = Vec::from_iter(gallery.splits().into_iter().map(held_out));
+        if folds.is_empty() {
+            folds.push(images.to_vec());
+        }
         let copies = self.recipe.views.len() * (FEW_IMAGES / images.len()).max(1);
-        let mut bank = Bank::clone(&self.bank);
+        let parts = folds.iter().map(|fold| self.bank_of(data, fold, copies, progress)).collect::<Result<Vec<_>>>()?;
+        let old = self.bank.clone();
+        self.bank = Arc::new(Bank::joined(parts.iter().chain([&*old])));
+
+        // Copies against their own image are all that there was to go by, and say nothing once there are other images.
+        let is_stopgap = |sample: &Sample| !self.scores.are_held_out() && self.examples()[sample.image].label == 0;
+        let mut samples = Vec::from_iter(self.samples.iter().filter(|sample| !is_stopgap(sample)).cloned());
+        samples.par_iter_mut().for_each(|sample| {
+            let to_new = self.bank.distances(sample.patches.view(), |owner| owner >= images[0].1);
+            sample.distances.iter_mut().zip(to_new).for_each(|(distance, to_new)| *distance = distance.min(to_new));
+        });
+        if calibrates {
+            let is_normal = |image: &usize| self.examples()[*image].label == 0;
+            let known = samples.iter().map(|sample| sample.image).filter(is_normal);
+            let kept =
+                evenly(BTreeSet::from_iter(known.chain(images.iter().map(|image| image.1))), MOST_SAMPLED_IMAGES);
+            samples.retain(|sample| !is_normal(&sample.image) || kept.contains(&sample.image));
+            for (fold, mut images) in folds.into_iter().enumerate() {
+                images.retain(|image| kept.contains(&image.1));
+                // Hiding a fold in the whole bank would not do: thinning has dropped the other folds' patches near its own.
+                let others = parts.iter().enumerate().filter(|(other, _)| *other != fold).map(|(_, part)| part);
+                let others = Bank::joined(others.chain([&*old]));
+                let is_alone = others.size() == 0;
+                let found = self.sample(data, &images, if is_alone { &self.bank } else { &others }, progress)?;
+                samples.extend(found.into_iter().filter(|sample| sample.is_copy || !is_alone));
+            }
+        }
+        self.samples = Arc::new(samples);
+        Ok(())
+    }
+
+    fn bank_of(&self, data: &dyn Dataset, images: &[Placed], copies: usize, progress: &Progress) -> Result<Bank> {
+        let mut bank = Bank::default();
         self.each_copy(data, images, (0..=copies).collect(), "embedding", progress, |batch| {
             let embedded = batch.par_iter().map(|(_, _, image)| self.patches_of(image)).collect::<Result<Vec<_>>>()?;
             batch.iter().zip(embedded).try_for_each(|(&(owner, ..), (patches, _))| {
@@ -46,38 +95,32 @@ impl Detector {
             })
         })?;
         bank.thin();
-        self.bank = Arc::new(bank);
-        Ok(())
+        Ok(bank)
     }
 
-    /// Keeps the most unusual patches of these images, and of copies that the bank has not seen.
-    pub(super) fn sample(&mut self, data: &dyn Dataset, images: &[Placed], progress: &Progress) -> Result<()> {
-        let fresh = if self.recipe.views.is_empty() { 0 } else { (2 * FEW_IMAGES / images.len()).max(1) };
-        let copies = [0].into_iter().chain((0..fresh).map(|copy| usize::MAX - copy)).collect();
-        let (folds, mut samples) = (self.folds(), Vec::clone(&self.samples));
+    /// The patches furthest from a bank, in these images and in copies that no bank has seen.
+    pub(super) fn sample(
+        &self,
+        data: &dyn Dataset,
+        images: &[Placed],
+        bank: &Bank,
+        progress: &Progress,
+    ) -> Result<Vec<Sample>> {
+        let fresh = if self.recipe.views.is_empty() { 0 } else { (2 * FEW_IMAGES / self.examples().len()).max(1) };
+        let (copies, mut samples) =
+            ([0].into_iter().chain((0..fresh).map(|copy| usize::MAX - copy)).collect(), Vec::new());
         let sample = |&(image, copy, ref prepared): &(usize, usize, Image)| {
             let (patches, _) = self.patches_of(prepared)?;
-            let distances = self.bank.distances(patches.view(), |owner| is_apart(&folds, owner, image));
-            Ok(Sample { image, is_copy: copy > 0, patches: patches.select(Axis(0), &Bank::worst(&distances, SAMPLED)) })
+            let distances = bank.distances(patches.view(), |_| true);
+            let worst = Bank::worst(&distances, SAMPLED);
+            let (distances, patches) = (distances.select(Axis(0), &worst).to_vec(), patches.select(Axis(0), &worst));
+            Ok(Sample { image, is_copy: copy > 0, distances, patches })
         };
         self.each_copy(data, images, copies, "calibrating", progress, |batch| {
             samples.extend(batch.par_iter().map(sample).collect::<Result<Vec<_>>>()?);
             Ok(())
         })?;
-        self.samples = Arc::new(samples);
-        Ok(())
-    }
-
-    /// As [`sample`](Self::sample), for normal images, of which only so many keep samples.
-    pub(super) fn sample_normal(&mut self, data: &dyn Dataset, images: &[Placed], progress: &Progress) -> Result<()> {
-        let mut all = Vec::from_iter(self.samples.iter().map(|sample| sample.image));
-        all.retain(|&image| self.examples()[image].label == 0);
-        all.dedup();
-        let kept = evenly(all.into_iter().chain(images.iter().map(|image| image.1)), MOST_SAMPLED_IMAGES);
-        let keeps = |sample: &&Sample| self.examples()[sample.image].label > 0 || kept.contains(&sample.image);
-        self.samples = Arc::new(self.samples.iter().filter(keeps).cloned().collect());
-        let images = Vec::from_iter(images.iter().copied().filter(|image| kept.contains(&image.1)));
-        if images.is_empty() { Ok(()) } else { self.sample(data, &images, progress) }
+        Ok(samples)
     }
 
     /// Hands `work` each image's position, the number of a copy, and that copy. Copy 0 is the prepared image itself.
@@ -111,42 +154,20 @@ impl Detector {
         })
     }
 
-    /// The fold of each example that can be held out, which a fault never needs to be.
-    fn folds(&self) -> Vec<Option<usize>> {
-        let mut folds = vec![None; self.examples().len()];
-        for (fold, (_, held_out)) in self.gallery.folds().calibration_splits().into_iter().enumerate() {
-            held_out.into_iter().filter(|&image| self.examples()[image].label == 0).for_each(|n| folds[n] = Some(fold));
-        }
-        folds
-    }
-
-    /// The detector with its threshold, faults and limits made to suit its bank, samples and examples.
+    /// The detector with its threshold, faults and limits made to suit its samples and examples.
     pub(super) fn calibrated(self) -> Self {
-        let (folds, mut faults, mut normal) = (self.folds(), Bank::default(), Vec::new());
-        for sample in self.samples.iter() {
-            match self.examples()[sample.image].label {
-                0 => normal.push(sample),
-                label => faults.add(without_place(self.showing_the_fault(sample).view()), label),
+        let (mut faults, mut scores) = (Bank::default(), Vec::new());
+        for sample @ Sample { image, is_copy, distances, patches } in self.samples.iter() {
+            // A fault may cover fewer patches than a sample has, and the others would lend its name to anything.
+            let least = SAME_FAULT * distances[argmax(distances)];
+            let faulty = Vec::from_iter((0..distances.len()).filter(|&patch| distances[patch] >= least));
+            match self.examples()[*image].label {
+                0 => scores.push((sample.score(), *is_copy)),
+                label => faults.add(without_place(patches.select(Axis(0), &faulty).view()), label),
             }
         }
-        // Where nothing can be held out, fresh copies are all that there is to go by.
-        let holds_out = normal.iter().any(|sample| folds[sample.image].is_some());
-        normal.retain(|sample| if holds_out { folds[sample.image].is_some() } else { sample.is_copy });
-        let score = |sample: &&Sample| {
-            let distances = self.bank.distances(sample.patches.view(), |owner| is_apart(&folds, owner, sample.image));
-            (Bank::score(&distances), sample.is_copy)
-        };
-        // A fold that owns the whole bank has nothing to be scored against.
-        let scores: Vec<_> = normal.par_iter().map(score).filter(|score| score.0 < f32::MAX / 2.0).collect();
         let limits = Limits::new(self.examples().iter().map(|example| &example.appearance));
         Self { scores: Scores::new(&scores), faults: Arc::new(faults), limits, ..self }
-    }
-
-    /// A fault may cover fewer patches than a sample has, and the others would lend its name to anything.
-    fn showing_the_fault(&self, sample: &Sample) -> Array2<f32> {
-        let distances = self.bank.distances(sample.patches.view(), |_| true);
-        let least = SAME_FAULT * distances[argmax(&distances)];
-        sample.patches.select(Axis(0), &Vec::from_iter((0..distances.len()).filter(|&patch| distances[patch] >= least)))
     }
 
     pub(super) fn empty(recipe: crate::model::Recipe, gallery: Gallery, place_weight: f32) -> Self {
@@ -154,11 +175,6 @@ impl Detector {
         let (bank, samples, faults, scores) = Default::default();
         Self { recipe, gallery: Arc::new(gallery), place_weight, bank, samples, faults, scores, limits }
     }
-}
-
-/// Whether an owner's patches may be used to judge an image.
-fn is_apart(folds: &[Option<usize>], owner: usize, image: usize) -> bool {
-    folds[image].is_none() || folds[owner] != folds[image]
 }
 
 impl ModelParams<()> {
@@ -180,8 +196,7 @@ impl ModelParams<()> {
         let place_weight = if gallery.is_fixed_scene() { PLACE_WEIGHT } else { 0.0 };
         let mut detector = Detector::empty(self.recipe, gallery, place_weight);
         let images = Vec::from_iter((0..normal.len()).map(|index| (index, index)));
-        detector.learn(normal, &images, &self.progress)?;
-        detector.sample_normal(normal, &images, &self.progress)?;
+        detector.learn(normal, &images, true, &self.progress)?;
         Ok(detector.calibrated())
     }
 }

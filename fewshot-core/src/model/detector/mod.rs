@@ -13,6 +13,7 @@ pub(crate) use map::glowing;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 use scores::Scores;
+use serde::{Deserialize, Serialize};
 
 use super::fit::checked_rate;
 use super::{Recipe, check};
@@ -54,13 +55,17 @@ pub struct Detector {
 
 crate::augment::debug_as_name!(Detector);
 
-/// The most unusual patches of one image. Those of a fault show the fault. Those of a normal image let it be scored again
-/// when the bank changes, although the image is gone.
-#[derive(Clone)]
+/// The most unusual patches of one image. Those of a fault show the fault. Those of a normal image let its score follow a
+/// growing bank, although the image is gone.
+#[derive(Clone, Serialize, Deserialize)]
 struct Sample {
     image: usize,
     /// Whether they are those of a disturbed copy.
     is_copy: bool,
+    /// Each patch's distance from a bank that lacks the image's own fold.
+    distances: Vec<f32>,
+    /// Saved as a tensor.
+    #[serde(skip)]
     patches: Array2<f32>,
 }
 
@@ -74,6 +79,12 @@ pub struct Finding {
     pub region: Region,
     /// How unusual each part of the frame is.
     pub map: FaultMap,
+}
+
+impl Sample {
+    fn score(&self) -> f32 {
+        Bank::score(&self.distances.clone().into())
+    }
 }
 
 impl Finding {
@@ -123,15 +134,26 @@ impl Detector {
 
     /// Why the false-alarm rate may not hold, as sentences.
     pub fn warnings(&self) -> Vec<String> {
-        let warning = if !self.scores.are_held_out() {
-            "With one normal image, or only copies of it, nothing shows how normal frames vary: expect false alarms until \
-             more are added."
+        let mut warnings = Vec::new();
+        if !self.scores.are_held_out() {
+            warnings.push(
+                "With one normal image, or only copies of it, nothing shows how normal frames vary: expect false alarms \
+                 until more are added."
+                    .into(),
+            );
         } else if self.gallery.folds().single_group_classes.contains(&0) {
-            "The normal frames are one clip or near copies, so other recordings may raise more false alarms: add some."
-        } else {
-            return Vec::new();
-        };
-        vec![warning.into()]
+            warnings.push(
+                "The normal frames are one clip or near copies, so others may raise more false alarms: add some."
+                    .into(),
+            );
+        }
+        let plain = self.samples.iter().filter(|sample| !sample.is_copy && self.examples()[sample.image].label == 0);
+        let oddest = plain.max_by(|a, b| a.score().total_cmp(&b.score())).filter(|_| self.scores.has_outlier());
+        warnings.extend(oddest.map(|sample| {
+            let id = &self.examples()[sample.image].id;
+            format!("{id} is far more unusual than the other normal images, and raises the threshold: remove it if it is faulty.")
+        }));
+        warnings
     }
 
     /// One finding a frame. Fails if a frame does not suit the intake, or the embedder fails.

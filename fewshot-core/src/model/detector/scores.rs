@@ -35,6 +35,12 @@ impl Scores {
         !self.plain.is_empty()
     }
 
+    /// Whether the highest score lies over twice as far from the median as the next, and well above it.
+    pub(super) fn has_outlier(&self) -> bool {
+        let usual = self.usual();
+        matches!(self.plain[..], [_, _, .., next, top] if top - usual > 2.0 * (next - usual) && top > 1.3 * next)
+    }
+
     fn of_frames(&self) -> &[f32] {
         if self.are_held_out() { &self.plain } else { &self.copies }
     }

@@ -76,6 +76,8 @@ fn a_spot_is_unknown_and_boxed_and_normal_frames_keep_to_the_rate() {
     }
     assert!(detector.with_false_alarm_rate(0.3).unwrap().threshold() < detector.threshold());
     assert!(detector.warnings().is_empty());
+    let dirty = Memory::new((0..8).map(|seed| (frame(seed, (seed == 3).then_some((RED, 64, 8))), "good")));
+    assert!(params().fit(&dirty).unwrap().warnings()[0].starts_with("image 3 is far more unusual"));
 }
 
 #[test]
