@@ -7,7 +7,7 @@
 //!   sources unattended. It turns on `tables`, the reader of text tables.
 
 // Some helpers of streams and evaluation serve only the optional parts.
-#![cfg_attr(not(all(feature = "report", feature = "video")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "report", feature = "video")), allow(dead_code, unused_imports))]
 
 mod atomic;
 mod data;

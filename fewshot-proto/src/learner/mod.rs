@@ -15,6 +15,7 @@ mod suggest;
 #[cfg(test)]
 mod tests;
 mod time;
+mod worst_patches;
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ use pooled::Pooled;
 use recipe::{Kind, Recipe};
 use search::Search;
 use small_faults::Contest;
-pub(crate) use small_faults::WorstPatches;
+pub(crate) use worst_patches::WorstPatches;
 
 const DEFAULT_BUDGET_MS: f64 = 45.0;
 const FAST_BUDGET_MS: f64 = 10.0;

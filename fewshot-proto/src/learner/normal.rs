@@ -35,8 +35,8 @@ impl Learner {
         if normal.is_empty() {
             return Err(fewshot_core::Error::Empty { what: "the training set" }.into());
         }
-        let (embedder, size) = self.patch_embedder(normal, network)?;
-        let mut intake = fit_intake(&self.intake_for(&embedder, size), normal)?;
+        let embedder = self.patch_embedder(normal, network)?.blind_to_noise();
+        let mut intake = fit_intake(&self.intake_for(&embedder), normal)?;
         if let Some(seconds) = time::offered(normal, &intake, &self.progress)? {
             let some = Subset::new(normal, evenly(0..normal.len(), SCENE_FRAMES))?;
             // Where things pass the camera, a mean would smear them.
@@ -47,20 +47,23 @@ impl Learner {
         let view: Arc<dyn Transform> = Arc::new(disturbances.transform(frame.width().min(frame.height())));
         let window = intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
         let description =
-            format!("unusual patches from {}{window}; tolerates {}", embedder.describe(size)?, disturbances.describe());
+            format!("unusual patches from {}{window}; tolerates {}", embedder.describe()?, disturbances.describe());
         let params =
             Detector::params(Arc::new(embedder)).views(vec![view; COPIES]).intake(intake).description(description);
         Ok(params.false_alarm_rate(self.false_alarm_rate).progress(self.progress.clone()).fit(normal)?)
     }
 
-    /// The patches that the settings ask for, and the size of the part of the first frame that they cover.
-    pub(super) fn patch_embedder(&self, data: &dyn Dataset, network: &Loader) -> Result<(PatchEmbedder, [usize; 2])> {
+    /// The patches that the settings ask for, for frames of the first one's size.
+    pub(super) fn patch_embedder(&self, data: &dyn Dataset, network: &Loader) -> Result<PatchEmbedder> {
         let [.., width, height] = self.intake.region_in(&data.image(0)?)?.bounds();
-        let embedder = PatchEmbedder::new(network(self.encoder.unwrap_or(Architecture::Dinov2Small))?.int8(self.int8))?;
-        let enlarged = embedder.patches_in(MOST_ENLARGEMENT * (width * height) as f64);
+        let embedder = PatchEmbedder::new(
+            network(self.encoder.unwrap_or(Architecture::Dinov2Small))?.int8(self.int8),
+            [width, height],
+        )?;
+        let enlarged = embedder.patches_in(MOST_ENLARGEMENT * embedder.pixels());
         let usual =
             self.size.map_or(enlarged.clamp(FEWEST_PATCHES, PATCHES), |side| embedder.patches_in((side * side) as f64));
-        let needed = self.smallest_fault.map_or(0, |fault| embedder.patches_to_show(fault, [width, height]));
+        let needed = self.smallest_fault.map_or(0, |fault| embedder.patches_to_show(fault));
         if needed > MOST_PATCHES {
             let reason = format!(
                 "a {width} × {height} frame would need {needed} patches to show it, and the limit is \
@@ -70,7 +73,7 @@ impl Learner {
         }
         let (mut embedder, budget) =
             (embedder.with_patches(usual.max(needed)), self.budget_ms.unwrap_or(f64::INFINITY));
-        while let cost = self.slowness * embedder.cost_ms([width, height])?
+        while let cost = self.slowness * embedder.cost_ms()?
             && cost > budget
         {
             if embedder.count() <= needed.max(FEWEST_PATCHES) {
@@ -81,12 +84,11 @@ impl Learner {
             }
             embedder = embedder.with_patches((embedder.count() * 4 / 5).max(needed));
         }
-        Ok((embedder, [width, height]))
+        Ok(embedder)
     }
 
     /// An intake that keeps as many pixels as the patches use.
-    pub(super) fn intake_for(&self, embedder: &PatchEmbedder, size: [usize; 2]) -> Intake {
-        // Other frames may be squarer than the first, and then need more of their shorter side.
-        self.intake.clone().reduce_to(embedder.shorter_side(size).max(embedder.shorter_side([3, 2])))
+    pub(super) fn intake_for(&self, embedder: &PatchEmbedder) -> Intake {
+        self.intake.clone().reduce_to(embedder.least_side())
     }
 }

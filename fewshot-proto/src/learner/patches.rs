@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use fewshot_core::augment::{self, Region, Resize};
+use fewshot_core::augment::{self, Pixels, Region, Resize};
 use fewshot_core::ndarray::{Array2, Array3, Axis, concatenate, s, stack};
-use fewshot_core::{Embedder, Image, Part, Registry, Result, Transform};
+use fewshot_core::{Embedder, Image, Part, Registry, Result, Transform, mix_seed};
 use fewshot_nn::{Architecture, Encoder, Network};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::pooling::cell_means;
+use super::pooling::{Pooling, cell_means};
 use super::recipe::pass_ms;
 
 /// The patches of a frame by default: 280 × 280 pixels for DINOv2.
@@ -20,6 +20,13 @@ pub(super) const MOST_PATCHES: usize = 16_384;
 const TILE: usize = 24;
 /// A fault must keep so many pixels across, to show in its patch.
 const FAULT_PIXELS: f64 = 2.0;
+
+/// The standard deviation of a grain that every frame gets, always the same. Without it, the network tells a flat area from
+/// one with a trace of noise as sharply as it does a fault, and compression or saturation raises alarms.
+const GRAIN: f32 = 0.02;
+/// A frame that is reduced to under this share of its pixels gets none. Its small faults are faint by then, and the marks
+/// of compression have averaged out.
+const LEAST_SHARE_FOR_GRAIN: f64 = 1.0 / 16.0;
 
 /// The side of a patch in pixels, and the layers that describe it: a shallow one for texture and a deeper one for form.
 fn usage(encoder: Architecture) -> (usize, [&'static str; 2]) {
@@ -41,6 +48,9 @@ pub(crate) struct PatchEmbedder {
 struct Config {
     /// About how many patches cover a frame.
     patches: usize,
+    /// The width and height of a typical frame, before any reduction.
+    frame: [usize; 2],
+    grain: f32,
 }
 
 /// How one side of a frame is covered, in patches.
@@ -60,13 +70,20 @@ impl Cover {
 impl PatchEmbedder {
     pub(crate) const KIND: &str = "patches";
 
-    pub(super) fn new(network: Network) -> fewshot_nn::Result<Self> {
+    pub(super) fn new(network: Network, frame: [usize; 2]) -> fewshot_nn::Result<Self> {
         let (_, [_, deepest]) = usage(network.architecture());
-        Ok(Self { network: Arc::new(network.up_to(deepest)?), config: Config { patches: PATCHES } })
+        Ok(Self { network: Arc::new(network.up_to(deepest)?), config: Config { patches: PATCHES, frame, grain: 0.0 } })
     }
 
     pub(super) fn with_patches(&self, patches: usize) -> Self {
-        Self { config: Config { patches: patches.clamp(1, MOST_PATCHES) }, ..self.clone() }
+        Self { config: Config { patches: patches.clamp(1, MOST_PATCHES), ..self.config }, ..self.clone() }
+    }
+
+    /// With a [`GRAIN`], for a model that has no labels from which to learn that noise does not matter.
+    pub(super) fn blind_to_noise(mut self) -> Self {
+        let is_detailed = self.count() >= self.patches_in(LEAST_SHARE_FOR_GRAIN * self.pixels());
+        self.config.grain = if is_detailed { GRAIN } else { 0.0 };
+        self
     }
 
     pub(super) fn count(&self) -> usize {
@@ -78,9 +95,13 @@ impl PatchEmbedder {
         (pixels / self.side().pow(2) as f64).ceil() as usize
     }
 
-    /// The patches at which a frame of this size still shows a fault of so many pixels across.
-    pub(super) fn patches_to_show(&self, fault: f64, [width, height]: [usize; 2]) -> usize {
-        self.patches_in(width as f64 * height as f64 * (FAULT_PIXELS / fault).min(1.0).powi(2))
+    pub(super) fn pixels(&self) -> f64 {
+        self.config.frame[0] as f64 * self.config.frame[1] as f64
+    }
+
+    /// The patches at which a frame still shows a fault of so many pixels across.
+    pub(super) fn patches_to_show(&self, fault: f64) -> usize {
+        self.patches_in(self.pixels() * (FAULT_PIXELS / fault).min(1.0).powi(2))
     }
 
     fn side(&self) -> usize {
@@ -91,41 +112,44 @@ impl PatchEmbedder {
     fn cover(&self, [width, height]: [usize; 2]) -> [Cover; 2] {
         let (patches, least) = (self.config.patches, if self.side() > 16 { 4 } else { 1 });
         let along = |own: usize, other: usize| {
-            (((patches * own) as f64 / other as f64).sqrt().round() as usize).min(patches).max(least)
+            ((patches as f64 * own as f64 / other as f64).sqrt().round() as usize).min(patches).max(least)
         };
         let grid = [along(width, height), along(height, width)];
         let is_one_tile = grid[0] * grid[1] <= TILE * TILE;
         grid.map(|whole| Cover { whole, tile: if is_one_tile { whole } else { whole.div_ceil(whole.div_ceil(TILE)) } })
     }
 
-    /// The shorter side to which a frame of this size is resized.
-    pub(super) fn shorter_side(&self, size: [usize; 2]) -> usize {
-        let [across, down] = self.cover(size);
-        across.whole.min(down.whole) * self.side()
+    /// The shorter side that frames must keep. Some may be squarer than the typical one, and then need more.
+    pub(super) fn least_side(&self) -> usize {
+        let shorter = |[across, down]: [Cover; 2]| across.whole.min(down.whole) * self.side();
+        shorter(self.cover(self.config.frame)).max(shorter(self.cover([3, 2])))
     }
 
-    /// The time for a frame of this size on two cores, from counts and not from a clock.
-    pub(super) fn cost_ms(&self, size: [usize; 2]) -> fewshot_nn::Result<f64> {
-        let ([across, down], (side, [_, deepest])) = (self.cover(size), usage(self.network.architecture()));
+    /// The time for a frame on two cores, from counts and not from a clock.
+    pub(super) fn cost_ms(&self) -> fewshot_nn::Result<f64> {
+        let ([across, down], (side, [_, deepest])) =
+            (self.cover(self.config.frame), usage(self.network.architecture()));
         let tile = pass_ms(&self.network, [across.tile * side, down.tile * side], deepest)?;
         // The search of the bank adds about a sixth.
         Ok(1.15 * tile * (across.starts().count() * down.starts().count()) as f64)
     }
 
     /// Such as `dinov2-small at 812 × 616 px in 6 tiles, about 250 ms a frame`.
-    pub(super) fn describe(&self, size: [usize; 2]) -> fewshot_nn::Result<String> {
-        let [across, down] = self.cover(size);
+    pub(super) fn describe(&self) -> fewshot_nn::Result<String> {
+        let [across, down] = self.cover(self.config.frame);
         let [width, height] = [across, down].map(|cover| cover.whole * self.side());
         let tiles = match across.starts().count() * down.starts().count() {
             1 => String::new(),
-            tiles => format!(" in {tiles} tiles, about {:.0} ms a frame", self.cost_ms(size)?),
+            tiles => format!(" in {tiles} tiles, about {:.0} ms a frame", self.cost_ms()?),
         };
         Ok(format!("{} at {width} × {height} px{tiles}", self.network.architecture()))
     }
 
     /// Each layer is scaled to the same length at each patch, and together they have length 1.
     fn of_tile(&self, tile: Image, grid: (usize, usize)) -> Result<Array3<f32>> {
-        let maps = self.network.feature_maps(&[tile], &usage(self.network.architecture()).1)?;
+        let maps = self
+            .network
+            .feature_maps(&[with_grain(&tile, self.config.grain)?], &usage(self.network.architecture()).1)?;
         let mut layers = Vec::from_iter(maps.iter().map(|map| cell_means(map.index_axis(Axis(0), 0), grid)));
         for mut patch in layers.iter_mut().flat_map(|layer| layer.rows_mut()) {
             patch *= (maps.len() as f32 * patch.dot(&patch) + 1e-12).sqrt().recip();
@@ -139,9 +163,18 @@ impl PatchEmbedder {
     }
 }
 
+fn with_grain(image: &Image, deviation: f32) -> Result<Image> {
+    let mut samples = image.unit_samples();
+    for (pixel, number) in samples.chunks_mut(image.channels()).zip(0..) {
+        let uniform = (mix_seed(0, number) % 1024) as f32 / 1023.0 - 0.5;
+        pixel.iter_mut().for_each(|sample| *sample += 12_f32.sqrt() * deviation * uniform);
+    }
+    Ok(Image::new(image.width(), image.height(), image.channels(), Pixels::F32(samples))?)
+}
+
 impl Embedder for PatchEmbedder {
     fn embed(&self, images: &[Image]) -> Result<Array2<f32>> {
-        let mean = |image| Ok(super::pooling::Pooling::Mean.apply(self.patches(image)?.view()));
+        let mean = |image| Ok(Pooling::Mean.apply(self.patches(image)?.view()));
         let rows = images.par_iter().map(mean).collect::<Result<Vec<_>>>()?;
         Ok(stack(Axis(0), &Vec::from_iter(rows.iter().map(|row| row.view()))).unwrap_or_default())
     }

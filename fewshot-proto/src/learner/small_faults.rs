@@ -4,20 +4,20 @@
 
 use std::sync::Arc;
 
-use fewshot_core::augment::{self, Intake};
+use fewshot_core::augment::Intake;
 use fewshot_core::internal::Bank;
-use fewshot_core::ndarray::{Array1, Array2, Array3, ArrayView2, Axis, concatenate, stack};
+use fewshot_core::ndarray::{Array1, Array2, Array3, ArrayView2, Axis, concatenate};
 use fewshot_core::stats::{argmax, evenly, spread_over_classes};
 use fewshot_core::validate::Gallery;
-use fewshot_core::{Dataset, Embedder, Image, Part, Registry, Result, fit_intake};
+use fewshot_core::{Dataset, Embedder, Result, fit_intake};
 use rayon::prelude::*;
 
 use super::disturbance::Disturbances;
 use super::fit::{Chosen, FLIPS_MS, Fit, View, flips};
 use super::mixer::Mixer;
 use super::patches::{MOST_PATCHES, PatchEmbedder};
-use super::pooling::Pooling;
 use super::search::{MARGIN, Outcome, Search};
+use super::worst_patches::{Blocks, WorstPatches, pool};
 use super::{Learner, Loader};
 use crate::Ridge;
 
@@ -37,62 +37,6 @@ const CLEAR_WIN: f64 = 0.85;
 const GOOD_ENOUGH: f64 = 0.95;
 /// The most time that trying finer patches may take, by the cost model.
 const FINER_MS: f64 = 60_000.0;
-
-/// Describes a frame by its most unusual patches, beside the mean and the deviation of all.
-pub(crate) struct WorstPatches {
-    patches: Arc<dyn Embedder>,
-    bank: Bank,
-    mixer: Mixer,
-}
-
-/// One row a frame, for each of [`SHARES`].
-type Blocks = [Array2<f32>; 3];
-
-/// `counts` says whether a frame, by its position, may be compared with an owner's patches.
-fn pool(
-    patches: &dyn Embedder,
-    bank: &Bank,
-    frames: &[Image],
-    counts: impl Fn(usize, usize) -> bool + Sync,
-) -> Result<Blocks> {
-    let of_frame = |(n, frame)| {
-        let grid = patches.patches(frame)?;
-        let rows = grid.to_shape((grid.dim().0 * grid.dim().1, grid.dim().2)).expect("as many numbers");
-        if bank.width() != Some(rows.ncols()) {
-            let (found, expected) = (vec![rows.ncols()], Vec::from_iter(bank.width()));
-            return Err(fewshot_core::ModelError::Shape { what: "the patches", found, expected }.into());
-        }
-        let worst = Bank::worst(&bank.distances(rows.view(), |owner| counts(n, owner)), Bank::WORST);
-        let worst = rows.select(Axis(0), &worst).sum_axis(Axis(0)) / Bank::WORST as f32;
-        Ok([worst, Pooling::Mean.apply(grid.view()), Pooling::Spread.apply(grid.view())])
-    };
-    let rows: Vec<[Array1<f32>; 3]> = frames.par_iter().enumerate().map(of_frame).collect::<Result<_>>()?;
-    let block = |block: usize| stack(Axis(0), &Vec::from_iter(rows.iter().map(|row| row[block].view())));
-    Ok([0, 1, 2].map(|n| block(n).unwrap_or_default()))
-}
-
-impl WorstPatches {
-    pub(crate) const KIND: &str = "worst_patches";
-
-    pub(crate) fn load(part: &Part, registry: &Registry) -> augment::Result<Self> {
-        let (patches, bank) = (registry.load(part.child(0)?)?, Bank::from_part(part.child(1)?)?);
-        Ok(Self { patches, bank, mixer: Mixer::load(part, part.config()?)? })
-    }
-}
-
-impl Embedder for WorstPatches {
-    fn embed(&self, images: &[Image]) -> Result<Array2<f32>> {
-        if images.is_empty() {
-            return Ok(Array2::zeros((0, self.mixer.centre.len())));
-        }
-        self.mixer.apply(&pool(&*self.patches, &self.bank, images, |_, _| true)?.each_ref().map(Array2::view))
-    }
-
-    fn to_part(&self) -> Result<Part> {
-        let part = self.mixer.save_into(Part::new(Self::KIND, &self.mixer.shares)?);
-        Ok(part.with_child(self.patches.to_part()?).with_child(self.bank.to_part()?))
-    }
-}
 
 /// The recipe at one fineness, with what it took to assess it.
 struct Trial {
@@ -124,11 +68,11 @@ impl Contest<'_> {
         if !self.search.is_of_classes() || !(is_due || smallest_fault.is_some()) {
             return Ok(None);
         }
-        let (mut patches, size) = self.learner.patch_embedder(self.data, network)?;
+        let mut patches = self.learner.patch_embedder(self.data, network)?;
         let (mut best, mut least) = (None, if smallest_fault.is_some() { f64::INFINITY } else { others.loss });
         let mut accuracy = others.accuracy;
         loop {
-            let trial = self.try_out(&patches, size)?;
+            let trial = self.try_out(&patches)?;
             accuracy = accuracy.max(trial.outcome.accuracy);
             if trial.outcome.loss + MARGIN < CLEAR_WIN * least {
                 (least, best) = (trial.outcome.loss, Some(trial));
@@ -137,16 +81,16 @@ impl Contest<'_> {
             patches = patches.with_patches(finer);
             if smallest_fault.is_some()
                 || accuracy >= GOOD_ENOUGH
-                || finer > patches.patches_in((size[0] * size[1]) as f64).min(MOST_PATCHES)
-                || patches.cost_ms(size)? * (self.search.images.len() + MOST_IN_BANK) as f64 > FINER_MS
+                || finer > patches.patches_in(patches.pixels()).min(MOST_PATCHES)
+                || patches.cost_ms()? * (self.search.images.len() + MOST_IN_BANK) as f64 > FINER_MS
             {
-                return best.map(|trial| self.complete(trial, size)).transpose();
+                return best.map(|trial| self.complete(trial)).transpose();
             }
         }
     }
 
-    fn try_out(&self, patches: &PatchEmbedder, size: [usize; 2]) -> fewshot_nn::Result<Trial> {
-        let intake = self.learner.intake_for(patches, size).over(self.intake.time_window());
+    fn try_out(&self, patches: &PatchEmbedder) -> fewshot_nn::Result<Trial> {
+        let intake = self.learner.intake_for(patches).over(self.intake.time_window());
         let intake = fit_intake(&intake, self.data)?;
         let fit = Fit::new(self.data, &intake, self.search, &self.learner.progress)?;
         let (labels, plainest) = (self.gallery.labels(), self.plainest_class(&fit, patches)?);
@@ -199,7 +143,7 @@ impl Contest<'_> {
         Ok(joined(&batches))
     }
 
-    fn complete(&self, trial: Trial, size: [usize; 2]) -> fewshot_nn::Result<(Chosen, Intake)> {
+    fn complete(&self, trial: Trial) -> fewshot_nn::Result<(Chosen, Intake)> {
         let Trial { patches, intake, bank, blocks, .. } = trial;
         let fit = Fit::new(self.data, &intake, self.search, &self.learner.progress)?;
         let (all, disturbances) = (Vec::from_iter(0..self.data.len()), Disturbances::all());
@@ -208,7 +152,7 @@ impl Contest<'_> {
         let plain = if is_searched { blocks } else { self.pooled(&fit, &patches, &bank, &all, None)? };
         let mut copies = vec![plain, self.pooled(&fit, &patches, &bank, &all, Some(&views[0]))?];
         let mut flipped = "none";
-        if is_searched && self.search.is_possible() && patches.cost_ms(size)? * 3.0 * all.len() as f64 <= FLIPS_MS {
+        if is_searched && self.search.is_possible() && patches.cost_ms()? * 3.0 * all.len() as f64 <= FLIPS_MS {
             let (flips, before) = (flips().map(|flip| flip.1), copies.len());
             flips.iter().try_for_each(|flip| {
                 self.pooled(&fit, &patches, &bank, &all, Some(flip)).map(|blocks| copies.push(blocks))
@@ -223,7 +167,7 @@ impl Contest<'_> {
         }
         let (mixer, features) = mixed(&copies)?;
         let window = intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
-        let (source, head, tolerated) = (patches.describe(size)?, head(), disturbances.describe());
+        let (source, head, tolerated) = (patches.describe()?, head(), disturbances.describe());
         let description =
             format!("small faults from {source}{window}; {head}; flips: {flipped}; tolerates {tolerated}");
         let embedder = Arc::new(WorstPatches { patches: Arc::new(patches), bank, mixer });

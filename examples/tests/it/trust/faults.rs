@@ -66,6 +66,20 @@ fn slow_fewer_good_images_and_disturbed_frames() {
 }
 
 #[test]
+#[ignore = "needs the bottles"]
+fn a_steady_scene_raises_no_alarm_for_losing_its_noise() {
+    let bottle = Folder::open(data("bottles/val")).unwrap().image(0).unwrap();
+    let noisy = |seed| Noise::new(0.008).apply(&bottle, seed).unwrap();
+    let detector = Learner::default().fit_normal(&Memory::unlabelled((0..10).map(noisy))).unwrap();
+    let frames = [
+        bottle.clone(),
+        Brightness::new(1.08).apply(&noisy(20), 0).unwrap(),
+        Blur::new(1.0).apply(&bottle, 0).unwrap(),
+    ];
+    assert!(detector.inspect(&frames).unwrap().iter().all(|finding| !finding.is_alarm()));
+}
+
+#[test]
 #[ignore = "slow"]
 fn slow_cracks_as_classes() {
     let model = Learner::default().fit(&Folder::open(data("cracks/train")).unwrap()).unwrap();

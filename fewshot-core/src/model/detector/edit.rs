@@ -94,8 +94,7 @@ impl Detector {
         let renumber = |image: usize| kept.binary_search(&image).ok();
         let bank = Arc::new(self.bank.renumbered(renumber));
         if bank.size() == 0 {
-            let class = self.classes()[0].clone();
-            return Err(Error::ClassTooSmall { class, found: 0, needed: 1, purpose: "detecting".into() });
+            return Err(Error::Setting { name: "removal", reason: "a detector must keep a normal image".into() });
         }
         let sample = |sample: &Sample| Some(Sample { image: renumber(sample.image)?, ..sample.clone() });
         let samples = Arc::new(self.samples.iter().filter_map(sample).collect());

@@ -137,7 +137,7 @@ fn a_named_fault_is_known_anywhere_and_others_stay_unknown_after_saving() {
 
     assert!(detector.add("good", &rust, &progress).unwrap_err().to_string().contains("already in class `rust`"));
     assert!(detector.remove("rust").unwrap().classify(&frames).unwrap()[1].unknown);
-    assert!(matches!(detector.remove("good"), Err(Error::ClassTooSmall { .. })));
+    assert!(matches!(detector.remove("good"), Err(Error::Setting { .. })));
     let two = Memory::new([(frame(0, None), "a"), (frame(1, None), "b")]);
     assert!(matches!(params().fit(&two), Err(Error::SeveralClasses { .. })));
 }
