@@ -137,11 +137,13 @@ impl VideoFile {
         'seek: loop {
             let start = self.frame_at(first - earlier);
             let offset = if start == 0 { 0.0 } else { self.times[start] };
-            let options = if start == 0 { Vec::new() } else { vec!["-ss".into(), format!("{offset:.6}").into()] };
+            // An accurate seek has ffmpeg convert the colours of every frame, and not only of those that are selected.
+            let options = ["-noaccurate_seek".into(), "-ss".into(), format!("{offset:.6}").into()];
+            let options = if start == 0 { &[][..] } else { &options };
             let stretches = stretches.iter().map(|(from, to)| (from - offset - margin, to - offset + margin));
             let mut lookback = reading.window.map(|window| Lookback::new(window, reading.least_side));
             let (mut wanted, mut has_begun, mut complaint) = (frames, start == 0, None);
-            for arrival in decode_part(&self.path, &options, stretches)? {
+            for arrival in decode_part(&self.path, options, stretches)? {
                 let (image, seconds) = match arrival? {
                     Arrival::Frame { image, seconds, .. } => (reading.intake.match_depth(image?), seconds + offset),
                     other => {

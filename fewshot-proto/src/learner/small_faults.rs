@@ -29,11 +29,11 @@ const MOST_CLASSES: usize = 8;
 const SAMPLE: (usize, usize) = (3, 1600);
 /// The most images of the plainest class in the bank.
 const MOST_IN_BANK: usize = 24;
-/// The recipe is not tried where the others err less than this, counting one more error than they made.
-const FEW_ERRORS: f64 = 0.02;
+/// On so few images the recipe is always tried: that is quick, and the others' accuracy may be luck.
+const FEW_IMAGES: usize = 60;
 /// The share of the best loss so far that a trial must get under.
 const CLEAR_WIN: f64 = 0.85;
-/// Finer patches are tried while the held-out accuracy is under this.
+/// The recipe, and then finer patches, are tried while the held-out accuracy is under this.
 const GOOD_ENOUGH: f64 = 0.95;
 /// The most time that trying finer patches may take, by the cost model.
 const FINER_MS: f64 = 60_000.0;
@@ -62,8 +62,8 @@ impl Contest<'_> {
     pub(super) fn challenge(&self, others: Outcome, network: &Loader) -> fewshot_nn::Result<Option<(Chosen, Intake)>> {
         let Learner { smallest_fault, budget_ms, size, encoder, .. } = *self.learner;
         let is_free = budget_ms.is_none() && size.is_none() && encoder.is_none();
-        let errors = 1.0 - others.accuracy + 1.0 / self.search.images.len() as f64;
-        let may_gain = errors > FEW_ERRORS && self.gallery.classes().len() <= MOST_CLASSES;
+        let may_err = others.accuracy < GOOD_ENOUGH || self.search.images.len() <= FEW_IMAGES;
+        let may_gain = may_err && self.gallery.classes().len() <= MOST_CLASSES;
         let is_due = is_free && may_gain && self.search.is_possible() && self.intake.time_window().is_none();
         if !self.search.is_of_classes() || !(is_due || smallest_fault.is_some()) {
             return Ok(None);

@@ -107,7 +107,7 @@ fn slow_unstable_flames_from_stable_ones() {
     };
     let [caught, false_alarms] = (0..5).map(draw).fold([0.0; 2], |sum, each| [0, 1].map(|n| sum[n] + each[n] / 5.0));
     println!("caught {caught:.3}, false alarms {false_alarms:.3}");
-    assert!(caught > 0.5 && false_alarms < 0.08);
+    assert!(caught > 0.8 && false_alarms < 0.07);
 }
 
 /// Shaded, noisy frames of 2048 × 1536, of which the odd ones have a dark pit of 5 × 5 pixels.
