@@ -35,6 +35,9 @@ const FEW_IMAGES: usize = 60;
 const CLEAR_WIN: f64 = 0.85;
 /// The recipe, and then finer patches, are tried while the held-out accuracy is under this.
 const GOOD_ENOUGH: f64 = 0.95;
+/// In a fixed scene the recipe must also be [`GOOD_ENOUGH`], and more accurate than the others by this much. A few clips
+/// let it win by luck there, and it holds far less well than they do when the scene drifts.
+const FIXED_SCENE_GAIN: f64 = 0.15;
 /// The most time that trying finer patches may take, by the cost model.
 const FINER_MS: f64 = 60_000.0;
 
@@ -63,7 +66,11 @@ impl Contest<'_> {
         let Learner { smallest_fault, budget_ms, size, encoder, .. } = *self.learner;
         let is_free = budget_ms.is_none() && size.is_none() && encoder.is_none();
         let may_err = others.accuracy < GOOD_ENOUGH || self.search.images.len() <= FEW_IMAGES;
-        let may_gain = may_err && self.gallery.classes().len() <= MOST_CLASSES;
+        let needed = match self.gallery.is_fixed_scene() && smallest_fault.is_none() {
+            true => GOOD_ENOUGH.max(others.accuracy + FIXED_SCENE_GAIN),
+            false => 0.0,
+        };
+        let may_gain = may_err && needed <= 1.0 && self.gallery.classes().len() <= MOST_CLASSES;
         let is_due = is_free && may_gain && self.search.is_possible() && self.intake.time_window().is_none();
         if !self.search.is_of_classes() || !(is_due || smallest_fault.is_some()) {
             return Ok(None);
@@ -74,14 +81,14 @@ impl Contest<'_> {
         loop {
             let trial = self.try_out(&patches)?;
             accuracy = accuracy.max(trial.outcome.accuracy);
-            if trial.outcome.loss + MARGIN < CLEAR_WIN * least {
+            if trial.outcome.loss + MARGIN < CLEAR_WIN * least && trial.outcome.accuracy >= needed {
                 (least, best) = (trial.outcome.loss, Some(trial));
             }
             let finer = 4 * patches.count();
             patches = patches.with_patches(finer);
             if smallest_fault.is_some()
                 || accuracy >= GOOD_ENOUGH
-                || finer > patches.patches_in(patches.pixels()).min(MOST_PATCHES)
+                || finer > patches.patches_in(patches.pixels() / 4.0).min(MOST_PATCHES)
                 || patches.cost_ms()? * (self.search.images.len() + MOST_IN_BANK) as f64 > FINER_MS
             {
                 return best.map(|trial| self.complete(trial)).transpose();

@@ -71,6 +71,18 @@ fn separate_runs_are_separate_groups() {
 
 #[test]
 #[ignore = "needs the flames"]
+fn a_few_stills_of_a_fixed_scene_keep_the_recipe_that_survives_a_drift() {
+    let clips = COOL_STABLE[..4].iter().map(|&clip| (clip, "stable"));
+    let clips = clips.chain(COOL_UNSTABLE[..3].iter().map(|&clip| (clip, "unstable")));
+    let frames =
+        clips.flat_map(|(clip, state)| footage(clip, 55).into_iter().map(move |at| ((at.0, state), usize::from(clip))));
+    let (frames, groups): (Vec<_>, Vec<_>) = frames.unzip();
+    let model = Learner::default().fit(&Memory::new(frames).with_groups(groups).unwrap()).unwrap();
+    assert!(model.description().starts_with("texture"), "{}", model.description());
+}
+
+#[test]
+#[ignore = "needs the flames"]
 fn a_nudged_camera_is_still_right() {
     for by in [0.05, -0.05] {
         let found =
