@@ -35,9 +35,9 @@ const FEW_IMAGES: usize = 60;
 const CLEAR_WIN: f64 = 0.85;
 /// The recipe, and then finer patches, are tried while the held-out accuracy is under this.
 const GOOD_ENOUGH: f64 = 0.95;
-/// In a fixed scene the recipe must also be [`GOOD_ENOUGH`], and more accurate than the others by this much. A few clips
-/// let it win by luck there, and it holds far less well than they do when the scene drifts.
-const FIXED_SCENE_GAIN: f64 = 0.15;
+/// In a fixed scene the recipe must also reach this accuracy, where the others do not. A few clips let it win narrowly by
+/// luck there, and it holds far less well than they do when the scene drifts.
+const FIXED_SCENE_ACCURACY: f64 = 0.98;
 /// The most time that trying finer patches may take, by the cost model.
 const FINER_MS: f64 = 60_000.0;
 
@@ -66,11 +66,10 @@ impl Contest<'_> {
         let Learner { smallest_fault, budget_ms, size, encoder, .. } = *self.learner;
         let is_free = budget_ms.is_none() && size.is_none() && encoder.is_none();
         let may_err = others.accuracy < GOOD_ENOUGH || self.search.images.len() <= FEW_IMAGES;
-        let needed = match self.gallery.is_fixed_scene() && smallest_fault.is_none() {
-            true => GOOD_ENOUGH.max(others.accuracy + FIXED_SCENE_GAIN),
-            false => 0.0,
-        };
-        let may_gain = may_err && needed <= 1.0 && self.gallery.classes().len() <= MOST_CLASSES;
+        let is_fixed = self.gallery.is_fixed_scene() && smallest_fault.is_none();
+        let needed = if is_fixed { FIXED_SCENE_ACCURACY } else { 0.0 };
+        let may_gain =
+            may_err && (!is_fixed || others.accuracy < needed) && self.gallery.classes().len() <= MOST_CLASSES;
         let is_due = is_free && may_gain && self.search.is_possible() && self.intake.time_window().is_none();
         if !self.search.is_of_classes() || !(is_due || smallest_fault.is_some()) {
             return Ok(None);
