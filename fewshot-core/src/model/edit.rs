@@ -32,11 +32,7 @@ impl Model {
     /// As [`add`](Self::add), with each image going to the class of its own label. Fails if an image has none, or as `add`
     /// does.
     pub fn add_all(&self, images: &dyn Dataset, progress: &Progress) -> Result<Self> {
-        let members = stats::members(labels(images)?, images.classes().len());
-        let mut classes = images.classes().iter().zip(members).filter(|(_, members)| !members.is_empty());
-        classes.try_fold(self.clone(), |model, (class, members)| {
-            model.add(class, &Subset::new(images, members)?, progress)
-        })
+        by_class(images)?.iter().try_fold(self.clone(), |model, (class, members)| model.add(class, members, progress))
     }
 
     /// As [`add`](Self::add), for pairs of an index in `images` and a position in this model's classes. Fails if an
@@ -90,8 +86,7 @@ impl Model {
     /// The position of a class in [`classes`](Classifier::classes), in any letter case if that is not ambiguous. Fails
     /// if there is no such class.
     pub fn label_of(&self, class: &str) -> Result<usize> {
-        let unknown = || ModelError::UnknownClass { class: class.into(), known: self.classes().to_vec() };
-        Ok(find_class(self.classes(), class).ok_or_else(unknown)?)
+        label_in(self.classes(), class)
     }
 
     /// The classes and examples with a place for a class, and its label.
@@ -161,6 +156,18 @@ impl Model {
         let validation = self.validation.as_ref().and_then(|set| set.relabel(self.classes(), gallery.classes()));
         Self::assemble(self.recipe.clone(), &**self.head(), gallery, features, validation, progress)
     }
+}
+
+pub(super) fn label_in(classes: &[String], class: &str) -> Result<usize> {
+    let unknown = || ModelError::UnknownClass { class: class.into(), known: classes.to_vec() };
+    Ok(find_class(classes, class).ok_or_else(unknown)?)
+}
+
+/// Each class of a labelled set that has images, with those images.
+pub(super) fn by_class(images: &dyn Dataset) -> Result<Vec<(&String, Subset<'_>)>> {
+    let members = stats::members(labels(images)?, images.classes().len());
+    let classes = images.classes().iter().zip(members).filter(|(_, members)| !members.is_empty());
+    classes.map(|(class, members)| Ok((class, Subset::new(images, members)?))).collect()
 }
 
 pub(super) fn position_of(examples: &[Example], id: &str) -> Result<usize> {

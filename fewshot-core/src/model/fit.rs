@@ -5,7 +5,7 @@ use ndarray::Array3;
 use super::{History, Model, Recipe, check};
 use crate::augment::Intake;
 use crate::head::check_classes;
-use crate::novelty::{Judge, Limits, Novelty, rounding};
+use crate::novelty::{Judge, Novelty, rounding};
 use crate::validate::{Calibration, Gallery, HeldOut, Validation};
 use crate::{Dataset, Embedder, Error, Head, Progress, Result, Support, Transform, fit_intake, labels};
 
@@ -45,7 +45,7 @@ impl Model {
         };
         let calibration = Calibration::new(&held_out, &gallery, &judge);
         let rounding = rounding(support.features());
-        let limits = Limits::new(gallery.examples().iter().map(|example| &example.appearance));
+        let limits = gallery.limits();
         let novelty = Novelty::fit(&held_out.into_frames(&support), support.classes().len(), rounding, limits);
         let (support, gallery, validation) = (Arc::new(support), Arc::new(gallery), validation.map(Arc::new));
         Ok(Self { recipe, support, gallery, validation, judge, calibration, novelty })

@@ -9,7 +9,7 @@ use super::folds::Folds;
 use crate::augment::Intake;
 use crate::data::{for_each_batch, thumbnail};
 use crate::head::check_classes;
-use crate::novelty::{Appearance, Conditions, Scene, TRAINING};
+use crate::novelty::{Appearance, Conditions, Limits, Scene, TRAINING};
 use crate::stats::{counts, evenly};
 use crate::{Dataset, Error, Image, Progress, Result, SceneChange, Subset, Transform, labels};
 
@@ -129,6 +129,11 @@ impl Gallery {
     /// Whether the images share most of their picture, as those of a fixed camera on one rig do.
     pub fn is_fixed_scene(&self) -> bool {
         self.likeness() > FIXED_SCENE_LIKENESS
+    }
+
+    /// The extremes of the images' level, contrast and the like.
+    pub(crate) fn limits(&self) -> Limits {
+        Limits::new(self.examples.iter().map(|example| &example.appearance))
     }
 
     pub(crate) fn likeness(&self) -> f32 {

@@ -19,8 +19,8 @@ use crate::Ridge;
 
 /// The most time that embedding flipped copies may take, by the cost model.
 pub(super) const FLIPS_MS: f64 = 18_000.0;
-/// With a held-out accuracy above this, flips are not worth their time.
-const GOOD_ENOUGH: f64 = 0.95;
+/// With a held-out accuracy above this, flips and finer patches are not worth their time.
+pub(super) const GOOD_ENOUGH: f64 = 0.95;
 /// Flips that are wrong raise the loss a lot, so a near tie means that all are right, and more copies are then better.
 const ALL_FLIPS_FAVOUR: f64 = 0.98;
 /// About how many disturbed copies show their whole range, and the most of them for one image.
@@ -114,7 +114,7 @@ impl<'a> Fit<'a> {
         let features = self.embed_the_rest(&embedder, &views, searched)?;
 
         let flips = if names.is_empty() { "none".into() } else { names.join(", ") };
-        let window = self.intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
+        let window = on_window(self.intake);
         let description =
             format!("{}{window}; {head}; flips: {flips}; tolerates {}", recipe.describe(), disturbances.describe());
         let views = views.into_iter().map(|view| view.0).collect();
@@ -263,6 +263,11 @@ impl<'a> Fit<'a> {
         }
         Ok(features)
     }
+}
+
+/// What a description says of a time window, such as `, on the mean of the last 0.5 s`.
+pub(super) fn on_window(intake: &Intake) -> String {
+    intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default()
 }
 
 pub(super) fn flips() -> [Flip; 3] {

@@ -9,6 +9,7 @@ use fewshot_core::{Dataset, Detector, Subset, Transform, fit_intake};
 use fewshot_nn::{Architecture, Error, Result};
 
 use super::disturbance::Disturbances;
+use super::fit::on_window;
 use super::patches::{MOST_PATCHES, PATCHES, PatchEmbedder};
 use super::{Learner, Loader, time};
 
@@ -45,7 +46,7 @@ impl Learner {
         }
         let (frame, disturbances) = (intake.apply(&normal.image(0)?, 0)?, Disturbances::all());
         let view: Arc<dyn Transform> = Arc::new(disturbances.transform(frame.width().min(frame.height())));
-        let window = intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
+        let window = on_window(&intake);
         let description =
             format!("unusual patches from {}{window}; tolerates {}", embedder.describe()?, disturbances.describe());
         let params =

@@ -13,7 +13,7 @@ use fewshot_core::{Dataset, Embedder, Result, fit_intake};
 use rayon::prelude::*;
 
 use super::disturbance::Disturbances;
-use super::fit::{Chosen, FLIPS_MS, Fit, View, flips};
+use super::fit::{Chosen, FLIPS_MS, Fit, GOOD_ENOUGH, View, flips, on_window};
 use super::mixer::Mixer;
 use super::patches::{MOST_PATCHES, PatchEmbedder};
 use super::search::{MARGIN, Outcome, Search};
@@ -33,8 +33,6 @@ const MOST_IN_BANK: usize = 24;
 const FEW_IMAGES: usize = 60;
 /// The share of the best loss so far that a trial must get under.
 const CLEAR_WIN: f64 = 0.85;
-/// The recipe, and then finer patches, are tried while the held-out accuracy is under this.
-const GOOD_ENOUGH: f64 = 0.95;
 /// In a fixed scene the recipe must also reach this accuracy, where the others do not. A few clips let it win narrowly by
 /// luck there, and it holds far less well than they do when the scene drifts.
 const FIXED_SCENE_ACCURACY: f64 = 0.98;
@@ -172,7 +170,7 @@ impl Contest<'_> {
             copies.truncate(1 + views.len());
         }
         let (mixer, features) = mixed(&copies)?;
-        let window = intake.time_window().map(|window| format!(", on {window}")).unwrap_or_default();
+        let window = on_window(&intake);
         let (source, head, tolerated) = (patches.describe()?, head(), disturbances.describe());
         let description =
             format!("small faults from {source}{window}; {head}; flips: {flipped}; tolerates {tolerated}");

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Detector, Sample};
 use crate::data::{class_name, find_class, for_each_batch};
-use crate::model::edit::{fresh_in_class, joined, position_of};
-use crate::stats::{evenly, members};
+use crate::model::edit::{by_class, fresh_in_class, joined, label_in, position_of};
+use crate::stats::evenly;
 use crate::validate::Gallery;
-use crate::{Classifier, Dataset, Error, Example, ModelError, Progress, Result, Subset, labels};
+use crate::{Classifier, Dataset, Error, Example, Progress, Result, Subset};
 
 /// So many of the frames to add show whether most of them are alarms.
 const TRIED: usize = 32;
@@ -55,15 +55,10 @@ impl Detector {
     /// As [`add`](Self::add), with each image going to the class of its own label. Fails if an image has none, or as `add`
     /// does.
     pub fn add_all(&self, images: &dyn Dataset, progress: &Progress) -> Result<Self> {
-        let mut classes = Vec::from_iter(images.classes().iter().zip(members(labels(images)?, images.classes().len())));
+        let mut classes = by_class(images)?;
         // Faults are sampled against the bank, so that is filled first.
         classes.sort_by_key(|(class, _)| find_class(self.classes(), class) != Some(0));
-        classes
-            .into_iter()
-            .filter(|(_, members)| !members.is_empty())
-            .try_fold(self.clone(), |detector, (class, members)| {
-                detector.add(class, &Subset::new(images, members)?, progress)
-            })
+        classes.iter().try_fold(self.clone(), |detector, (class, members)| detector.add(class, members, progress))
     }
 
     fn are_mostly_alarms(&self, images: &dyn Dataset, indices: &[usize], progress: &Progress) -> Result<bool> {
@@ -77,8 +72,7 @@ impl Detector {
 
     /// The detector without a named fault. Fails if there is no such class, or it is the normal one.
     pub fn remove(&self, class: &str) -> Result<Self> {
-        let unknown = || ModelError::UnknownClass { class: class.into(), known: self.classes().to_vec() };
-        let label = find_class(self.classes(), class).ok_or_else(unknown)?;
+        let label = label_in(self.classes(), class)?;
         self.keep(|image| self.examples()[image].label != label)
     }
 

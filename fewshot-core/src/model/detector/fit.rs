@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::{Detector, PLACE_WEIGHT, SAME_FAULT, Sample, Scores, without_place};
 use crate::data::for_each_batch;
 use crate::model::ModelParams;
-use crate::novelty::{Bank, Limits};
+use crate::novelty::Bank;
 use crate::stats::{argmax, evenly};
 use crate::validate::{Gallery, Split};
 use crate::{Dataset, Embedder, Error, Image, Progress, Result, Subset, mix_seed};
@@ -166,12 +166,12 @@ impl Detector {
                 label => faults.add(without_place(patches.select(Axis(0), &faulty).view()), label),
             }
         }
-        let limits = Limits::new(self.examples().iter().map(|example| &example.appearance));
+        let limits = self.gallery.limits();
         Self { scores: Scores::new(&scores), faults: Arc::new(faults), limits, ..self }
     }
 
     pub(super) fn empty(recipe: crate::model::Recipe, gallery: Gallery, place_weight: f32) -> Self {
-        let limits = Limits::new(gallery.examples().iter().map(|example| &example.appearance));
+        let limits = gallery.limits();
         let (bank, samples, faults, scores) = Default::default();
         Self { recipe, gallery: Arc::new(gallery), place_weight, bank, samples, faults, scores, limits }
     }

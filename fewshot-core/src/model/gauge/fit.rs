@@ -6,7 +6,7 @@ use super::{Gauge, GaugeAccuracy, REPRESENTATIVES, evidence};
 use crate::data::values;
 use crate::head::{Regression, select};
 use crate::model::{ModelParams, Recipe};
-use crate::novelty::{HeldOutFrame, Limits, Novelty, rounding, smooth_quantile};
+use crate::novelty::{HeldOutFrame, Novelty, rounding, smooth_quantile};
 use crate::stats::evenly;
 use crate::validate::{Gallery, Levels};
 use crate::{Dataset, Embedder, Result, Ridge, distance};
@@ -47,7 +47,7 @@ impl Gauge {
                 frames.extend(held_out.iter().zip(evidence(rows, &known)).map(frame));
             }
         }
-        let appearances = Limits::new(gallery.examples().iter().map(|example| &example.appearance));
+        let appearances = gallery.limits();
         let novelty = Novelty::fit(&frames, 1, rounding(features.view()), appearances);
         let (head, near) = (Arc::new(Regression::fit(ridge, features.view(), &values)?), near(&features));
         let (gallery, features, limits) = (Arc::new(gallery), Arc::new(features), super::limits::NONE);
