@@ -49,6 +49,9 @@ pub use lookback::{Blend, Lookback, TimeWindow};
 pub use part::{Part, PartError, Registry, Values};
 pub use pipeline::Pipeline;
 pub use pixels::{Depth, Pixels};
+// For the reader of videos in `fewshot-core`.
+#[doc(hidden)]
+pub use raw::Yuv;
 pub use raw::{Mosaic, RawFormat, RawFrame, Samples};
 pub use read::{Frames, Summary, is_image_file};
 pub use transform::Transform;
@@ -70,3 +73,12 @@ macro_rules! debug_as_name {
 }
 
 debug_as_name!(dyn Transform + '_, Registry);
+
+/// Compiles `work` for AVX2 too, and runs that where the processor has it. Only what is inlined into `work` gains, so mark
+/// the closure `#[inline(always)]`.
+#[doc(hidden)]
+#[inline(always)]
+pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    // Given to pulp directly, a closure that could run twice is called through a shim, which is not inlined.
+    pulp::Arch::new().dispatch(work)
+}

@@ -10,7 +10,7 @@ use crate::error::require;
 use crate::pixels::{Sample, with_samples};
 use crate::view::reduce;
 use crate::window::is_reading;
-use crate::{Image, Result};
+use crate::{Image, Result, vectorised};
 
 /// The most frames of a window that are kept. Those of a high-speed camera are thinned evenly.
 const MOST_FRAMES: f64 = 32.0;
@@ -258,12 +258,18 @@ impl Lookback {
     /// Adds `term(sample, other)` of every frame to `sums`, sample by sample.
     fn accumulate(&self, sums: &mut [f32], others: &[f32], term: impl Fn(f32, f32) -> f32 + Copy) {
         fn add<S: Sample>(sums: &mut [f32], samples: &[S], others: &[f32], term: impl Fn(f32, f32) -> f32) {
-            for ((sum, &sample), &other) in sums.iter_mut().zip(samples).zip(others) {
-                *sum += term(sample.into(), other);
-            }
+            let terms = sums.iter_mut().zip(samples).zip(others);
+            vectorised(
+                #[inline(always)]
+                || terms.for_each(|((sum, &sample), &other)| *sum += term(sample.into(), other)),
+            );
         }
-        for kept in &self.frames {
-            with_samples!(kept.reduced.pixels(), samples => add(sums, samples, others, term));
+        // A piece at a time, so that its sums stay in the nearest cache.
+        const PIECE: usize = 4096;
+        for (start, sums) in (0..).step_by(PIECE).zip(sums.chunks_mut(PIECE)) {
+            for kept in &self.frames {
+                with_samples!(kept.reduced.pixels(), samples => add(sums, &samples[start..], &others[start..], term));
+            }
         }
     }
 }

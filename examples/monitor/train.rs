@@ -71,9 +71,12 @@ pub struct Args {
     /// The least width of a fault that matters; large frames are covered in as many tiles as it takes to show one
     #[arg(long, value_name = "PX", conflicts_with_all = ["quantity", "learning_rate", "checkpoint"])]
     smallest_fault: Option<f64>,
-    /// Run the encoder in 8-bit integers, which is quicker for some
+    /// Run the encoder in 8-bit integers, as the default learner does for 8-bit frames
     #[arg(long)]
     int8: bool,
+    /// Run the encoder in floats, which takes two to three times as long
+    #[arg(long, conflicts_with = "int8")]
+    f32: bool,
     /// Look only at this part of each frame
     #[arg(long, value_name = "LEFT,TOP,WIDTH,HEIGHT")]
     region: Option<Region>,
@@ -167,7 +170,7 @@ impl Args {
             .with(self.smallest_fault, Learner::smallest_fault)
             .weights(self.weights())
             .device(device()?)
-            .int8(self.int8)
+            .with((self.int8 || self.f32).then_some(self.int8), Learner::int8)
             .seed(self.seed)
             .intake(self.intake()?)
             .progress(progress_bar());

@@ -76,7 +76,7 @@ fn pairwise(
 
 /// Σ term(a, b, c), in separate lanes so that the compiler may use the processor's widest vectors.
 fn sum(a: &[f32], b: &[f32], c: &[f32], term: impl Fn(f32, f32, f32) -> f32) -> f32 {
-    pulp::Arch::new().dispatch(
+    crate::augment::vectorised(
         #[inline(always)]
         || {
             let [(a, a_rest), (b, b_rest), (c, c_rest)] = [a, b, c].map(<[f32]>::as_chunks::<LANES>);

@@ -53,6 +53,7 @@ mod error;
 mod input;
 mod interval;
 mod labels;
+mod linalg;
 pub mod metric;
 mod params;
 mod ranker;
@@ -67,7 +68,6 @@ pub use blobs::Blobs;
 pub use candidate::Candidate;
 pub use correlation::Correlation;
 pub use error::{Error, Result};
-use fewshot_core::linalg;
 #[cfg(feature = "tables")]
 pub use input::{Folders, Origin, Table, Tables, Target};
 pub use labels::{Clusterer, Doubt, GaussianMixture, PseudoLabels, match_clusters};

@@ -1,8 +1,8 @@
 //! Makes RGB of the other ways in which cameras deliver colour.
 
 use demosaic::{Algorithm, CfaPattern, demosaic_interleaved};
-use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
 
+use super::Yuv;
 use crate::pixels::{Sample, with_samples};
 use crate::{Error, Pixels, Result};
 
@@ -32,21 +32,23 @@ pub(super) fn from_bayer(samples: &Pixels, width: usize, height: usize, mosaic: 
     Ok(with_samples!(samples, samples => like(samples, rgb)))
 }
 
-pub(super) fn from_yuyv(bytes: &[u8], width: usize, height: usize) -> Result<Pixels> {
-    let mut rgb = vec![0; 3 * width * height];
-    let (width, height) = (width as u32, height as u32);
-    let frame = YuvPackedImage { yuy: bytes, yuy_stride: 2 * width, width, height };
-    yuv::yuyv422_to_rgb(&frame, &mut rgb, 3 * width, YuvRange::Limited, YuvStandardMatrix::Bt601).map_err(refused)?;
-    Ok(Pixels::U8(rgb))
+pub(super) fn from_yuyv(bytes: &[u8]) -> Pixels {
+    let pairs = bytes.as_chunks().0.iter().map(|&[left, blue, right, red]| pair_to_rgb([left, right], [blue, red]));
+    Pixels::U8(Vec::from_iter(pairs).into_flattened().into_flattened())
 }
 
-pub(super) fn from_nv12(bytes: &[u8], width: usize, height: usize) -> Result<Pixels> {
-    let (mut rgb, (y_plane, uv_plane)) = (vec![0; 3 * width * height], bytes.split_at(width * height));
-    let (width, height) = (width as u32, height as u32);
-    let frame = YuvBiPlanarImage { y_plane, y_stride: width, uv_plane, uv_stride: width, width, height };
-    let (range, matrix) = (YuvRange::Limited, YuvStandardMatrix::Bt601);
-    yuv::yuv_nv12_to_rgb(&frame, &mut rgb, 3 * width, range, matrix, YuvConversionMode::Balanced).map_err(refused)?;
-    Ok(Pixels::U8(rgb))
+pub(super) fn from_nv12(bytes: &[u8], width: usize, height: usize) -> Pixels {
+    let ((lumas, chromas), mut pairs) = (bytes.split_at(width * height), Vec::with_capacity(width / 2 * height));
+    for (y, lumas) in lumas.chunks(width).enumerate() {
+        let row = lumas.as_chunks().0.iter().zip(chromas[y / 2 * width..].as_chunks().0);
+        pairs.extend(row.map(|(&lumas, &chroma)| pair_to_rgb(lumas, chroma)));
+    }
+    Pixels::U8(pairs.into_flattened().into_flattened())
+}
+
+/// Two pixels that share their colour.
+fn pair_to_rgb(lumas: [u8; 2], [blue, red]: [u8; 2]) -> [[u8; 3]; 2] {
+    lumas.map(|luma| Yuv::BT601.to_rgb([luma, blue, red]))
 }
 
 fn refused(error: impl ToString) -> Error {

@@ -2,9 +2,11 @@
 
 mod colour;
 mod samples;
+mod yuv;
 
 pub use colour::Mosaic;
 pub use samples::Samples;
+pub use yuv::Yuv;
 
 use crate::error::require;
 use crate::image::check_size;
@@ -82,8 +84,8 @@ impl Image {
         let (pixels, depth) = samples.unpack(frame.without_padding()?)?;
         let pixels = match (format, &pixels) {
             (RawFormat::Bayer(mosaic, _), _) => colour::from_bayer(&pixels, width, height, mosaic)?,
-            (RawFormat::Yuyv, Pixels::U8(bytes)) => colour::from_yuyv(bytes, width, height)?,
-            (RawFormat::Nv12, Pixels::U8(bytes)) => colour::from_nv12(bytes, width, height)?,
+            (RawFormat::Yuyv, Pixels::U8(bytes)) => colour::from_yuyv(bytes),
+            (RawFormat::Nv12, Pixels::U8(bytes)) => colour::from_nv12(bytes, width, height),
             (RawFormat::Bgr8 | RawFormat::Bgra8, Pixels::U8(bytes)) => {
                 let rgb = bytes.chunks_exact(per_pixel).map(|pixel| [pixel[2], pixel[1], pixel[0]]);
                 Pixels::U8(rgb.collect::<Vec<_>>().into_flattened())

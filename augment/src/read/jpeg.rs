@@ -9,9 +9,8 @@ use zune_jpeg::{JpegDecoder, JpegScale};
 use super::stored::{Colour, Stored};
 use super::{Decoded, Source, dji, flir};
 use crate::image::check_size;
-use crate::pixels::Sample;
 use crate::view::halvings;
-use crate::{Error, Image, Pixels};
+use crate::{Error, Image, Pixels, Yuv};
 
 const APP1: u8 = 0xE1;
 const APP2: u8 = 0xE2;
@@ -94,7 +93,7 @@ fn picture(bytes: &[u8], from_adobe: bool, least_side: usize) -> Decoded<Stored>
     let mut samples = decoder.decode().map_err(|error| format!("it is cut short or damaged ({error})"))?;
     if space == ColorSpace::YCCK {
         for [luma, blue, red, black] in samples.as_chunks_mut().0 {
-            [*luma, *blue, *red] = ycbcr_to_rgb([*luma, *blue, *red]);
+            [*luma, *blue, *red] = Yuv::JPEG.to_rgb([*luma, *blue, *red]);
             *black = !*black;
         }
     } else if space == ColorSpace::CMYK && from_adobe {
@@ -102,10 +101,4 @@ fn picture(bytes: &[u8], from_adobe: bool, least_side: usize) -> Decoded<Stored>
         samples.iter_mut().for_each(|sample| *sample = !*sample);
     }
     Ok(Stored::new(width, height, colour, Pixels::U8(samples), false))
-}
-
-pub(super) fn ycbcr_to_rgb(pixel: [u8; 3]) -> [u8; 3] {
-    let [luma, blue, red] = pixel.map(f32::from);
-    let (blue, red) = (blue - 128.0, red - 128.0);
-    [luma + 1.402 * red, luma - 0.344_136 * blue - 0.714_136 * red, luma + 1.772 * blue].map(u8::nearest)
 }

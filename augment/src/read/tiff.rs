@@ -2,14 +2,13 @@ use image::metadata::Orientation;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{PhotometricInterpretation as Photometric, Tag};
 
-use super::jpeg::ycbcr_to_rgb;
 use super::pages::Page;
 use super::retag::Retagged;
 use super::stored::{Colour, Stored};
 use super::{Decoded, Source};
 use crate::image::check_size;
 use crate::pixels::{Sample, with_samples};
-use crate::{Image, Pixels};
+use crate::{Image, Pixels, Yuv};
 
 pub(super) fn read(source: &mut dyn Source, page: Page) -> Decoded<Stored> {
     let mut limits = Limits::default();
@@ -76,7 +75,7 @@ impl PageReader<'_> {
             samples = with_samples!(&samples, planes => interleave(planes, stride, width * height));
         }
         if let (Some(Photometric::YCbCr), Pixels::U8(samples)) = (photometric, &mut samples) {
-            samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel));
+            samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = Yuv::JPEG.to_rgb(*pixel));
         }
         if colour == Colour::Palette {
             samples = look_up(&samples, &self.decoder.get_tag_u16_vec(Tag::ColorMap)?)?;

@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Encoder, Error, Result, to_tensor};
 
-/// Images in one forward pass: enough to share the cost of reading the weights, few enough to stay in the cache.
-pub(crate) const BATCH: usize = 8;
-
 /// Works on batches in parallel. Even a lone one moves to a thread of the pool, where each kernel starts at once instead
 /// of waking one up.
-pub(crate) fn in_batches<T: Send>(images: &[Image], work: impl Fn(&[Image]) -> Result<T> + Sync) -> Result<Vec<T>> {
-    rayon::scope(|_| images.par_chunks(BATCH).map(&work).collect())
+pub(crate) fn in_batches<T: Send>(
+    images: &[Image],
+    size: usize,
+    work: impl Fn(&[Image]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    rayon::scope(|_| images.par_chunks(size.max(1)).map(&work).collect())
 }
 
 /// An [`Encoder`] behind the transform that brings images to its size, as an [`Embedder`].
@@ -73,7 +74,7 @@ impl Embedder for EncoderEmbedder {
         if images.is_empty() {
             return Ok(Array2::zeros((0, 0)));
         }
-        let batches = in_batches(images, |batch| self.embed_batch(batch))?;
+        let batches = in_batches(images, self.encoder.batch_size(), |batch| self.embed_batch(batch))?;
         let views: Vec<_> = batches.iter().map(Array2::view).collect();
         Ok(concatenate(Axis(0), &views).map_err(|_| Error::MixedSizes)?)
     }

@@ -8,6 +8,9 @@ use rand_distr::{Distribution, StandardNormal};
 use crate::kernels::buffer;
 use crate::{Error, Result, Training};
 
+/// Images in one forward pass: enough to share the cost of reading the weights, few enough to stay in the cache.
+pub(crate) const BATCH: usize = 8;
+
 /// A trainable candle network that either learner can use.
 ///
 /// [`Network`](crate::Network) has ours, and [`ModuleEncoder`](crate::ModuleEncoder) takes any from candle-nn. For the
@@ -40,6 +43,11 @@ pub trait Encoder: Send + Sync {
     /// 3, with grey images repeated, or 1, with colour images turned grey.
     fn channels(&self) -> usize {
         3
+    }
+
+    /// How many images suit one call of [`forward`](Self::forward) in inference. Such calls run side by side.
+    fn batch_size(&self) -> usize {
+        BATCH
     }
 
     /// Where the weights are.

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// Left to itself, ffmpeg studies a live input for 5 s, and holds a frame back for each thread that decodes.
 const WITHOUT_DELAY: [&str; 6] = ["-analyzeduration", "1", "-fpsprobesize", "0", "-thread_type", "slice"];
-/// Colour is converted as exactly as an image decoder does it.
+/// What colour ffmpeg does convert is converted as exactly as an image decoder does it.
 const CONVERSION: &str = "sws_flags=bilinear+accurate_rnd+full_chroma_int";
 /// What ffmpeg itself takes for the time between frames that have none.
 const USUAL_STEP: f64 = 1.0 / 25.0;

@@ -50,6 +50,8 @@ impl Facts {
 /// Reads the log to its end, and passes on the frames and complaints as they come.
 pub(super) fn follow(log: impl Read, address: &Address, listener: &Sender<Logged>) -> Facts {
     let (mut facts, mut complaints) = (Facts::default(), 0);
+    // The first frame, while its layout waits for the line about its colours.
+    let mut first = None;
     for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line);
         let field = |name| line.split_once(name)?.1.split_whitespace().next();
@@ -59,6 +61,14 @@ pub(super) fn follow(log: impl Read, address: &Address, listener: &Sender<Logged
                 field(" pts:").and_then(|time| time.parse::<f64>().ok()).map(|microseconds| microseconds / 1e6);
             let layout = field(" fmt:").zip(field(" s:")).and_then(|(name, size)| Layout::parse(name, size));
             (facts.frames, facts.latest_seconds, complaints) = (facts.frames + 1, seconds.unwrap_or(0.0), 0);
+            match layout.filter(|layout| facts.frames == 1 && layout.needs_colours()) {
+                Some(layout) => first = Some((layout, seconds)),
+                None => drop(listener.send(Logged::Frame { layout, seconds })),
+            }
+        } else if let Some(range) = field("color_range:")
+            && let Some((layout, seconds)) = first.take()
+        {
+            let layout = Some(layout.with_colours(range, field("color_space:").unwrap_or_default()));
             let _ = listener.send(Logged::Frame { layout, seconds });
         }
         let complaint = line.split_once("[error] ").or_else(|| line.split_once("[fatal] "));

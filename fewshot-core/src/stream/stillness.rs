@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use super::EventKind;
 use crate::Image;
-use crate::augment::Pixels;
+use crate::augment::{Pixels, vectorised};
 
 /// The side of a block, in pixels.
 const BLOCK: usize = 16;
@@ -42,7 +42,12 @@ impl Difference {
     pub(super) fn between(a: &Image, b: &Image) -> Self {
         let identical = match (a.pixels(), b.pixels()) {
             _ if (a.width(), a.height(), a.channels()) != (b.width(), b.height(), b.channels()) => false,
-            (Pixels::U8(old), Pixels::U8(new)) => return Self::of_bytes(old, new, a.width(), a.channels()),
+            (Pixels::U8(old), Pixels::U8(new)) => {
+                return vectorised(
+                    #[inline(always)]
+                    || Self::of_bytes(old, new, a.width(), a.channels()),
+                );
+            }
             // Floats are compared by their bits, or one dead pixel's NaN would hide a frozen picture.
             (Pixels::F32(a), Pixels::F32(b)) => a.iter().map(|v| v.to_bits()).eq(b.iter().map(|v| v.to_bits())),
             // Sensor counts have no known scale, by which a change could be called small.
@@ -51,16 +56,19 @@ impl Difference {
         if identical { Self::None } else { Self::Motion }
     }
 
+    #[inline(always)]
     fn of_bytes(old: &[u8], new: &[u8], width: usize, channels: usize) -> Self {
         let (row, mut total) = (width * channels, 0_u64);
         for (old, new) in old.chunks(row * BLOCK).zip(new.chunks(row * BLOCK)) {
-            let mut columns = vec![0_i16; row];
+            // Sums by column fit 16 bits, of which a vector holds many.
+            let (mut columns, mut sizes) = (vec![0_i16; row], vec![0_u16; row]);
             for (old, new) in old.chunks(row).zip(new.chunks(row)) {
-                for ((column, &old), &new) in columns.iter_mut().zip(old).zip(new) {
+                for (((column, size), &old), &new) in columns.iter_mut().zip(&mut sizes).zip(old).zip(new) {
                     *column += i16::from(new) - i16::from(old);
-                    total += u64::from(new.abs_diff(old));
+                    *size += u16::from(new.abs_diff(old));
                 }
             }
+            total += sizes.into_iter().map(u64::from).sum::<u64>();
             let shift = |block: &[i16]| block.iter().copied().map(i32::from).sum::<i32>().abs() as f32;
             // A block at the edge counts as whole, so that its few pixels do not magnify noise.
             if columns.chunks(BLOCK * channels).any(|block| shift(block) > MOVED * (BLOCK * BLOCK * channels) as f32) {

@@ -142,6 +142,30 @@ fn colour_comes_out_as_from_an_image_decoder() {
     assert!(difference < 0.2, "10 bits: {difference}");
 }
 
+#[test]
+#[ignore = "needs ffmpeg"]
+fn every_standard_of_colour_gives_back_the_picture() {
+    let folder = tempfile::tempdir().unwrap();
+    // Odd sides, and smooth but strong colours, which halving them keeps and a wrong standard does not.
+    let (width, height) = (61, 47);
+    let picture =
+        Vec::from_iter((0..height).flat_map(|y| (0..width).flat_map(move |x| [240 - 2 * x, 20 + 2 * y, 90 + x + y])));
+    let original = Image::new(width.into(), height.into(), 3, Pixels::U8(picture.clone())).unwrap();
+    let spaces =
+        [("bt601", "bt470bg"), ("bt709", "bt709"), ("bt2020", "bt2020nc"), ("smpte240m", "smpte240m"), ("fcc", "fcc")];
+    for ((matrix, space), format) in spaces.into_iter().zip(["420", "422", "444", "440", "420"]) {
+        for range in ["tv", "pc"] {
+            let options = format!(
+                "-f rawvideo -pix_fmt rgb24 -s {width}x{height} -i - -c:v ffv1 -colorspace {space} -color_range {range} \
+                 -vf scale=out_color_matrix={matrix}:out_range={range}:flags=accurate_rnd+full_chroma_inp,format=yuv{format}p"
+            );
+            let frame = frames_of(&encode(&picture, &options, folder.path().join("run.mkv"))).remove(0);
+            let difference = mean_difference(&frame, &original);
+            assert!(difference < 0.7, "{space}, {range}, {format}: {difference}");
+        }
+    }
+}
+
 /// Tells a burning flame from none.
 struct Lit(Vec<String>);
 
@@ -202,10 +226,10 @@ fn every_pixel_format_keeps_its_depth_and_its_levels() {
     let folder = tempfile::tempdir().unwrap();
     let cases = [
         (8, 1, "gray ya8"),
-        (8, 3, "yuv420p nv12 yuyv422 bgr0 bgra yuva420p"),
+        (8, 3, "yuv420p yuv411p yuv444p nv12 yuyv422 bgr0 bgra yuva420p"),
         (10, 3, "gbrp10le gbrap10le"),
         (12, 3, "gbrp12le gbrap12le"),
-        (16, 3, "yuv420p10le yuva444p10le yuv422p12le yuv444p16le rgb48be rgba64le"),
+        (16, 3, "yuv420p9le yuv420p10le yuva444p10le yuv422p12le yuv444p16le rgb48be rgba64le"),
     ];
     for (bits, channels, formats) in cases {
         for format in formats.split(' ') {

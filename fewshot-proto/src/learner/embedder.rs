@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fewshot_core::augment::{self, Pixels, Resize};
-use fewshot_core::ndarray::{Array1, Array2, Axis, aview1, stack};
+use fewshot_core::ndarray::{Array1, Array2, ArrayView3, Axis, aview1, stack};
 use fewshot_core::stats::median;
 use fewshot_core::{Embedder, Image, Part, Registry, Result, Transform};
 use fewshot_nn::{Architecture, Encoder, Network};
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::mixer::{Mixer, Share};
 use super::pooling::Pooling;
 
-/// Images whose maps one thread holds at a time.
+/// The images that one thread resizes and embeds at a time.
 const BATCH: usize = 8;
 /// The longest side that a network is given.
 pub(super) const LARGEST_SIZE: usize = 1024;
@@ -59,6 +59,14 @@ impl Pass {
     }
 }
 
+impl Block {
+    fn row(&self, map: ArrayView3<f32>) -> Array1<f32> {
+        let row = self.pooling.apply(map);
+        // Rectified activations have long tails, which a square root draws in.
+        if self.pass.encoder == Architecture::Dinov2Small { row } else { row.mapv_into(|value| value.max(0.0).sqrt()) }
+    }
+}
+
 /// For each block, one row an image. Blocks that share a pass share its cost.
 pub(super) fn pool(networks: &Networks, blocks: &[Block], images: &[Image]) -> Result<Vec<Array2<f32>>> {
     let size = images.len().div_ceil(2).clamp(1, BATCH);
@@ -76,16 +84,12 @@ fn pool_batch(networks: &Networks, blocks: &[Block], images: &[Image]) -> Result
     for pass in distinct(blocks.iter().map(|block| &block.pass)) {
         let layers = distinct(blocks.iter().filter(|block| block.pass == *pass).map(|block| &block.layer));
         let inputs: Vec<Image> = images.iter().map(|image| pass.input(image)).collect::<Result<_>>()?;
-        let maps = networks[&pass.encoder].feature_maps(&inputs, &layers)?;
-        let of_pass = pooled.par_iter_mut().zip(blocks).filter(|(_, block)| block.pass == *pass);
-        of_pass.for_each(|(rows, block)| {
-            let maps = &maps[layers.iter().position(|layer| **layer == block.layer).expect("listed above")];
-            *rows = maps.outer_iter().map(|map| block.pooling.apply(map)).collect();
-            // Rectified activations have long tails, which a square root draws in.
-            if pass.encoder != Architecture::Dinov2Small {
-                rows.iter_mut().for_each(|row| row.mapv_inplace(|value| value.max(0.0).sqrt()));
-            }
-        });
+        let rows = networks[&pass.encoder].summarise_maps(&inputs, &layers, |layer, map| {
+            let reading =
+                blocks.iter().enumerate().filter(|(_, block)| (&block.pass, &block.layer) == (pass, layers[layer]));
+            Vec::from_iter(reading.map(|(index, block)| (index, block.row(map))))
+        })?;
+        rows.into_iter().flatten().flatten().for_each(|(block, row)| pooled[block].push(row));
     }
     Ok(pooled)
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 pub(crate) use embedder::PooledEmbedder;
 use embedder::{LARGEST_SIZE, Networks, fit_gain};
-use fewshot_core::augment::Intake;
+use fewshot_core::augment::{Depth, Intake};
 use fewshot_core::internal::labels_among;
 use fewshot_core::validate::Gallery;
 use fewshot_core::{Dataset, Example, Gauge, Model, ModelParams, Progress, fit_intake, values};
@@ -61,14 +61,14 @@ type Loader<'a> = dyn Fn(Architecture) -> Result<Network> + 'a;
 #[must_use]
 pub struct Learner {
     budget_ms: Option<f64>,
-    /// How many times the reckoned cost counts against the budget: more than 1 for the user's own, on a slower processor.
-    slowness: f64,
+    /// Whether the budget is the user's, which is for this processor. A preset's is for any.
+    is_own_budget: bool,
     encoder: Option<Architecture>,
     size: Option<usize>,
     smallest_fault: Option<f64>,
     weights: Weights,
     device: Device,
-    int8: bool,
+    int8: Option<bool>,
     seed: u64,
     intake: Intake,
     false_alarm_rate: f32,
@@ -80,13 +80,13 @@ impl Default for Learner {
     fn default() -> Self {
         Self {
             budget_ms: None,
-            slowness: 1.0,
+            is_own_budget: false,
             encoder: None,
             size: None,
             smallest_fault: None,
             weights: Weights::default(),
             device: Device::Cpu,
-            int8: false,
+            int8: None,
             seed: 0,
             intake: Intake::default(),
             false_alarm_rate: Model::FALSE_ALARM_RATE,
@@ -104,7 +104,7 @@ impl Learner {
     /// The most time that a decoded frame may take on two cores of this processor, estimated from its multiply-adds.
     /// Without it, every processor makes the same choices.
     pub fn budget_ms(self, milliseconds: f64) -> Self {
-        Self { budget_ms: Some(milliseconds), slowness: recipe::REFERENCE_SPEED / recipe::own_speed(), ..self }
+        Self { budget_ms: Some(milliseconds), is_own_budget: true, ..self }
     }
 
     /// Uses this pretrained encoder alone.
@@ -134,9 +134,10 @@ impl Learner {
         Self { device, ..self }
     }
 
-    /// Whether the encoders multiply in 8-bit integers, now and in the model: see [`Network::int8`].
+    /// Whether the encoders multiply in 8-bit integers, now and in the model: see [`Network::int8`]. By default they
+    /// do for 8-bit frames. Deeper ones may differ in less than a byte resolves.
     pub fn int8(self, int8: bool) -> Self {
-        Self { int8, ..self }
+        Self { int8: Some(int8), ..self }
     }
 
     /// Picks the images that settings are compared on, when there are over 320. Nothing else depends on it.
@@ -207,9 +208,9 @@ impl Learner {
         let mut intake = fit_intake(&self.intake.clone().reduce_to(largest), train)?;
         let mut gallery = read(train, &intake, &self.progress)?;
         let (search, mut pooled) = (search(&gallery)?, Pooled::default());
-        let networks = self.networks(&self.candidates(&gallery), network)?;
+        let networks = self.networks(&self.candidates(&gallery), intake.depth(), network)?;
         if let Some(seconds) = time::offered(train, &intake, &self.progress)?.filter(|_| search.is_possible()) {
-            let recipe = self.affordable(&gallery, &networks)?.remove(0);
+            let recipe = self.affordable(&gallery, intake.depth(), &networks)?.remove(0);
             let try_out = |window| {
                 Fit::new(train, &intake.clone().over(window), &search, &self.progress)?.try_out(&recipe, &networks)
             };
@@ -218,12 +219,13 @@ impl Learner {
             intake = intake.over(window);
             gallery = read(train, &intake, &self.progress)?;
         }
-        let mut recipes = self.affordable(&gallery, &networks)?;
+        let mut recipes = self.affordable(&gallery, intake.depth(), &networks)?;
         if intake.time_window().is_some() && search.is_of_classes() {
             recipes.iter_mut().for_each(|recipe| recipe.penalty = recipe::BLEND_PENALTY);
         }
         let fit = Fit::new(train, &intake, &search, &self.progress)?;
-        let best = fit.choose(recipes, &networks, &gallery, &mut pooled)?;
+        let best =
+            fit.choose(recipes, self.size.is_none() && self.budget_ms.is_none(), &networks, &gallery, &mut pooled)?;
         let contest = Contest { learner: self, data: train, gallery: &gallery, search: &search, intake: &intake };
         if let Some((chosen, intake)) = contest.challenge(best.2, network)? {
             let gallery = read(train, &intake, &self.progress)?;
@@ -278,21 +280,33 @@ impl Learner {
         recipes
     }
 
-    fn networks(&self, recipes: &[Recipe], network: &Loader) -> Result<Networks> {
+    fn rounds(&self, depth: Option<Depth>) -> bool {
+        self.int8.unwrap_or(depth == Some(Depth::Bits(8)))
+    }
+
+    /// How many times the reckoned cost counts against the budget.
+    fn slowness(&self, depth: Option<Depth>) -> f64 {
+        if self.is_own_budget { recipe::REFERENCE_SPEED / recipe::own_speed(self.rounds(depth)) } else { 1.0 }
+    }
+
+    fn networks(&self, recipes: &[Recipe], depth: Option<Depth>, network: &Loader) -> Result<Networks> {
         let encoders = embedder::distinct(recipes.iter().flat_map(Recipe::passes).map(|pass| pass.encoder));
-        encoders.into_iter().map(|encoder| Ok((encoder, Arc::new(network(encoder)?.int8(self.int8))))).collect()
+        encoders
+            .into_iter()
+            .map(|encoder| Ok((encoder, Arc::new(network(encoder)?.int8(self.rounds(depth))))))
+            .collect()
     }
 
     /// The candidates at sizes that keep to the budget.
-    fn affordable(&self, gallery: &Gallery, networks: &Networks) -> Result<Vec<Recipe>> {
-        let budget = self.budget();
+    fn affordable(&self, gallery: &Gallery, depth: Option<Depth>, networks: &Networks) -> Result<Vec<Recipe>> {
+        let (budget, slowness) = (self.budget(), self.slowness(depth));
         let (mut affordable, mut cheapest) = (Vec::new(), f64::INFINITY);
         for recipe in self.candidates(gallery) {
             let recipe = match self.size {
                 Some(size) => recipe.resized(|_| size),
-                None => recipe.within(budget / self.slowness, networks)?,
+                None => recipe.within(budget / slowness, networks)?,
             };
-            let cost = self.slowness * recipe.cost_ms(networks)?;
+            let cost = slowness * recipe.cost_ms(networks)?;
             cheapest = cheapest.min(cost);
             affordable.extend((cost <= budget).then_some(recipe));
         }

@@ -56,9 +56,10 @@ impl Learner {
 
     /// The patches that the settings ask for, for frames of the first one's size.
     pub(super) fn patch_embedder(&self, data: &dyn Dataset, network: &Loader) -> Result<PatchEmbedder> {
-        let [.., width, height] = self.intake.region_in(&data.image(0)?)?.bounds();
+        let first = data.image(0)?;
+        let [.., width, height] = self.intake.region_in(&first)?.bounds();
         let embedder = PatchEmbedder::new(
-            network(self.encoder.unwrap_or(Architecture::Dinov2Small))?.int8(self.int8),
+            network(self.encoder.unwrap_or(Architecture::Dinov2Small))?.int8(self.rounds(Some(first.depth()))),
             [width, height],
         )?;
         let enlarged = embedder.patches_in(MOST_ENLARGEMENT * embedder.pixels());
@@ -74,7 +75,7 @@ impl Learner {
         }
         let (mut embedder, budget) =
             (embedder.with_patches(usual.max(needed)), self.budget_ms.unwrap_or(f64::INFINITY));
-        while let cost = self.slowness * embedder.cost_ms()?
+        while let cost = self.slowness(Some(first.depth())) * embedder.cost_ms()?
             && cost > budget
         {
             if embedder.count() <= needed.max(FEWEST_PATCHES) {

@@ -134,13 +134,13 @@ impl PatchEmbedder {
         Ok(1.15 * tile * (across.starts().count() * down.starts().count()) as f64)
     }
 
-    /// Such as `dinov2-small at 812 × 616 px in 6 tiles, about 250 ms a frame`.
+    /// Such as `dinov2-small at 812 × 616 px in 6 tiles, up to about 250 ms a frame`.
     pub(super) fn describe(&self) -> fewshot_nn::Result<String> {
         let [across, down] = self.cover(self.config.frame);
         let [width, height] = [across, down].map(|cover| cover.whole * self.side());
         let tiles = match across.starts().count() * down.starts().count() {
             1 => String::new(),
-            tiles => format!(" in {tiles} tiles, about {:.0} ms a frame", self.cost_ms()?),
+            tiles => format!(" in {tiles} tiles, up to about {:.0} ms a frame", self.cost_ms()?),
         };
         Ok(format!("{} at {width} × {height} px{tiles}", self.network.architecture()))
     }

@@ -1,6 +1,7 @@
 //! Statistics of a network's feature maps.
 
-use fewshot_core::ndarray::{Array1, Array3, ArrayView3, Axis, azip, s};
+use fewshot_core::augment::vectorised;
+use fewshot_core::ndarray::{Array1, Array2, Array3, ArrayView3, Axis, s};
 use serde::{Deserialize, Serialize};
 
 const GRID: usize = 3;
@@ -25,10 +26,7 @@ impl Pooling {
         match self {
             Self::Mean => mean(map),
             Self::Spread => {
-                let (mean, mut squares) = (mean(map), Array1::<f32>::zeros(map.dim().2));
-                for pixel in map.rows() {
-                    azip!((sum in &mut squares, value in pixel, mean in &mean) *sum += (value - mean).powi(2));
-                }
+                let squares = channel_sums(map, mean(map).to_vec(), |deviation| deviation * deviation);
                 (squares / area(map)).sqrt()
             }
             Self::Grid => cell_means(map, (GRID, GRID)).into_flat(),
@@ -46,7 +44,22 @@ fn area(map: ArrayView3<f32>) -> f32 {
 }
 
 fn mean(map: ArrayView3<f32>) -> Array1<f32> {
-    map.sum_axis(Axis(0)).sum_axis(Axis(0)) / area(map)
+    channel_sums(map, vec![0.0; map.dim().2], |value| value) / area(map)
+}
+
+/// For each channel, the sum of `term(value − the channel's centre)`.
+fn channel_sums(map: ArrayView3<f32>, centres: Vec<f32>, term: impl Fn(f32) -> f32) -> Array1<f32> {
+    // A whole row at a time, since one pixel is too short for a quick loop.
+    let (mut columns, centres) = (Array2::<f32>::zeros((map.dim().1, map.dim().2)), centres.repeat(map.dim().1));
+    for row in map.outer_iter() {
+        let (row, sums) = (row.as_standard_layout(), columns.as_slice_mut().expect("made above"));
+        let terms = sums.iter_mut().zip(row.as_slice().expect("in standard layout")).zip(&centres);
+        vectorised(
+            #[inline(always)]
+            || terms.for_each(|((sum, value), centre)| *sum += term(value - centre)),
+        );
+    }
+    columns.sum_axis(Axis(0))
 }
 
 /// The means in a grid of so many rows and columns. Cells overlap where they do not divide a side, so that the grid stays

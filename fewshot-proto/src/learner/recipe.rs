@@ -9,7 +9,7 @@ use super::embedder::{Block, Networks, Pass, distinct};
 use super::pooling::Pooling::{self, FoldedGrid, Grid, Mean, Spread};
 use crate::Ridge;
 
-/// Costs are reckoned for AVX-512, which is so much quicker than AVX2, so that every processor makes the same choices.
+/// Costs are reckoned for floats with AVX-512, which is so much quicker than AVX2, so that every processor makes the same choices.
 pub(super) const REFERENCE_SPEED: f64 = 2.3;
 /// What a pass over a single frame costs at any size.
 const READING_WEIGHTS_MS: f64 = 3.0;
@@ -195,10 +195,13 @@ pub(super) fn pass_ms(network: &Network, [width, height]: [usize; 2], layer: &st
     Ok(READING_WEIGHTS_MS + millions / (usage(network.architecture()).rate * REFERENCE_SPEED))
 }
 
-/// How much quicker than with AVX2 this processor's vectors run a network.
-pub(super) fn own_speed() -> f64 {
+/// How much quicker than with floats and AVX2 this processor runs a network.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(super) fn own_speed(int8: bool) -> f64 {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
+    if int8 && is_x86_feature_detected!("avx512vnni") {
+        return 2.0 * REFERENCE_SPEED;
+    } else if is_x86_feature_detected!("avx512f") {
         return REFERENCE_SPEED;
     } else if is_x86_feature_detected!("avx2") {
         return 1.0;

@@ -22,9 +22,10 @@ impl Learner {
         self.check()?;
         let mut recipe = Recipe::on(self.encoder.unwrap_or(Architecture::ResNet18), 1.0).remove(0).without_deepest();
         recipe = recipe.resized(|pass| self.size.unwrap_or(pass.size));
-        let networks = self.networks(std::slice::from_ref(&recipe), &|encoder| self.pretrained(encoder))?;
         let sample = Subset::new(frames, evenly(0..frames.len(), SAMPLED_FRAMES))?;
         let intake = fit_intake(&self.intake.clone().reduce_to(recipe.passes()[0].size), &sample)?;
+        let networks =
+            self.networks(std::slice::from_ref(&recipe), intake.depth(), &|encoder| self.pretrained(encoder))?;
         let (blocks, mut pooled) = (recipe.blocks(), Pooled::default());
         for_each_batch(&sample, intake.least_side(), "sampling", &self.progress, |_, images| {
             let taken = images.iter().map(|image| intake.apply(image, 0)).collect::<Result<Vec<_>, _>>()?;

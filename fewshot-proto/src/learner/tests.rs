@@ -81,8 +81,8 @@ fn recipes_shrink_to_the_budget() {
     let random = |encoder| Network::random(encoder, 3, 0, &Device::Cpu);
     let gallery = Gallery::read(&sides(2), &Intake::default(), &Progress::default()).unwrap();
     let learner = Learner::default().encoder(Architecture::Vgg16Bn).budget_ms(8.0);
-    let networks = learner.networks(&learner.candidates(&gallery), &random).unwrap();
-    let recipes = learner.affordable(&gallery, &networks).unwrap();
+    let networks = learner.networks(&learner.candidates(&gallery), None, &random).unwrap();
+    let recipes = learner.affordable(&gallery, None, &networks).unwrap();
     assert_eq!(recipes.len(), 4);
     assert!(recipes.iter().all(|recipe| recipe.cost_ms(&networks).unwrap() <= 8.0));
 }

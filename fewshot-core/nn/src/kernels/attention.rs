@@ -3,7 +3,7 @@
 use rten_simd::SimdOp;
 use rten_vecmath::{Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
 
-use super::buffer::{Scratch, by_pieces, chunks};
+use super::buffer::{Scratch, by_pieces, chunks, side_by_side};
 use super::matmul::{matrix, multiply, pack};
 
 pub(crate) fn layer_norm(input: &[f32], scale: &[f32], shift: &[f32], epsilon: f32) -> Vec<f32> {
@@ -26,7 +26,7 @@ pub(crate) fn layer_norm(input: &[f32], scale: &[f32], shift: &[f32], epsilon: f
     })
 }
 
-/// `softmax(q · kᵀ) · v` for each head, from `[batch, tokens, heads · depth]` to `[batch, heads, asked, depth]`.
+/// `softmax(q · kᵀ) · v` for each head, from `[batch, tokens, heads · depth]` to `[batch, asked, heads · depth]`.
 pub(crate) fn attention(
     [queries, keys, values]: [&[f32]; 3],
     [asked, tokens]: [usize; 2],
@@ -34,9 +34,9 @@ pub(crate) fn attention(
     depth: usize,
 ) -> Vec<f32> {
     const QUERIES: usize = 66;
-    let width = heads * depth;
-    by_pieces(chunks(queries.len(), asked * depth), |index, output| {
-        let [start, first_query] = [tokens, asked].map(|rows| index / heads * rows * width + index % heads * depth);
+    let (width, batch) = (heads * depth, queries.len() / (asked * heads * depth));
+    let attend = |image: usize, head: usize, output: &mut [f32]| {
+        let [start, first_query] = [tokens, asked].map(|rows| image * rows * width + head * depth);
         let keys = pack(matrix(&keys[start..], tokens, depth, width).transposed());
         let values = pack(matrix(&values[start..], tokens, depth, width));
         for (piece, output) in output.chunks_mut(QUERIES * depth).enumerate() {
@@ -48,5 +48,9 @@ pub(crate) fn attention(
             }
             multiply(output, matrix(&scores, rows, tokens, tokens), &values);
         }
-    })
+    };
+    // Head by head, and within each image by image.
+    let by_head =
+        by_pieces(chunks(queries.len(), asked * depth), |index, output| attend(index % batch, index / batch, output));
+    side_by_side(&Vec::from_iter(by_head.chunks(by_head.len() / heads)), batch * asked)
 }

@@ -68,6 +68,22 @@ pub(crate) fn copy(values: &[f32]) -> Vec<f32> {
     })
 }
 
+/// Matrices of so many `rows` as one, with each one's columns after those of the last.
+pub(crate) fn side_by_side(matrices: &[&[f32]], rows: usize) -> Vec<f32> {
+    const ROWS: usize = 16;
+    let width = matrices.iter().map(|matrix| matrix.len() / rows).sum::<usize>();
+    by_pieces(chunks(rows * width, ROWS * width), |piece, joined| {
+        let mut left = 0;
+        for matrix in matrices {
+            let columns = matrix.len() / rows;
+            for (joined, row) in joined.chunks_mut(width).zip(matrix.chunks(columns).skip(piece * ROWS)) {
+                joined[left..][..columns].copy_from_slice(row);
+            }
+            left += columns;
+        }
+    })
+}
+
 /// The lengths into which [`slice::chunks`] would cut `len` values.
 pub(super) fn chunks(len: usize, chunk: usize) -> impl Iterator<Item = usize> + Clone {
     (0..len).step_by(chunk).map(move |start| chunk.min(len - start))
@@ -94,11 +110,7 @@ const LARGEST_SPARE: usize = 1 << 22;
 thread_local!(static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
 
 /// Working space that starts on a cache line, holds whatever its last user left, and is kept for the next one.
-pub(super) struct Scratch {
-    buffer: Vec<f32>,
-    start: usize,
-    len: usize,
-}
+pub(super) struct Scratch(Aligned);
 
 impl Scratch {
     pub fn new(len: usize) -> Self {
@@ -108,16 +120,14 @@ impl Scratch {
             Some(index) => Some(spare.remove(index)),
             None => spare.pop().and(None),
         });
-        let buffer = reused.unwrap_or_else(|| zeros(needed));
-        let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
-        Self { buffer, start, len }
+        Self(Aligned::within(reused.unwrap_or_else(|| zeros(needed)), len))
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.buffer.len() <= LARGEST_SPARE {
-            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.buffer)));
+        if self.0.buffer.len() <= LARGEST_SPARE {
+            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0.buffer)));
         }
     }
 }
@@ -125,11 +135,42 @@ impl Drop for Scratch {
 impl Deref for Scratch {
     type Target = [f32];
     fn deref(&self) -> &[f32] {
-        &self.buffer[self.start..][..self.len]
+        &self.0
     }
 }
 
 impl DerefMut for Scratch {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.0
+    }
+}
+
+/// Values that start on a cache line.
+pub(super) struct Aligned {
+    buffer: Vec<f32>,
+    start: usize,
+    len: usize,
+}
+
+impl Aligned {
+    pub fn zeros(len: usize) -> Self {
+        Self::within(zeros(len + LINE), len)
+    }
+
+    fn within(buffer: Vec<f32>, len: usize) -> Self {
+        let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
+        Self { buffer, start, len }
+    }
+}
+
+impl Deref for Aligned {
+    type Target = [f32];
+    fn deref(&self) -> &[f32] {
+        &self.buffer[self.start..][..self.len]
+    }
+}
+
+impl DerefMut for Aligned {
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.buffer[self.start..][..self.len]
     }

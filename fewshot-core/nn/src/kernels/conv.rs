@@ -4,7 +4,7 @@
 
 use super::finish::Finish;
 use super::geometry::Geometry;
-use super::matmul::{Packed, bytes_saturate, matrix, multiply, pack};
+use super::matmul::{Packed, matrix, pack};
 use super::winograd::{self, Tile};
 use super::{int8, patches, pool};
 
@@ -16,24 +16,14 @@ const READING_COST: usize = 12;
 pub(crate) enum Algorithm {
     Patches,
     Winograd(Tile),
-    /// Patches in 8 bits, for inference.
-    Int8,
 }
 
 impl Algorithm {
     /// The quickest for weights that are prepared once and then only read.
-    pub fn for_inference(geometry: &Geometry, allow_int8: bool) -> Self {
+    fn for_inference(geometry: &Geometry) -> Self {
         // Each choice keeps its own copy of the weights, so there is one for single frames and one for batches.
         let batch = if geometry.batch < 4 { 1 } else { 8 };
-        // Whether a layer is rounded must not depend on the batch, or an answer would.
-        if allow_int8 && int8::suits(geometry) && Self::gains_by_int8(&Geometry { batch: 8, ..*geometry }) {
-            return Self::Int8;
-        }
         Self::cheapest(&Geometry { batch, ..*geometry }, &Tile::ALL, READING_COST)
-    }
-
-    fn gains_by_int8(g: &Geometry) -> bool {
-        Self::Int8.cost(g, READING_COST) < Self::cheapest(g, &Tile::ALL, READING_COST).cost(g, READING_COST)
     }
 
     /// The quickest for weights that are prepared anew each time.
@@ -51,7 +41,6 @@ impl Algorithm {
     /// In multiply-adds of floats; `weight_cost` is that of each prepared weight.
     fn cost(self, g: &Geometry, weight_cost: usize) -> usize {
         const TRANSFORM_COST: usize = 20;
-        const PACKING_COST: usize = 12;
         let Geometry { batch, output, in_channels, out_channels, .. } = *g;
         let (weights, patch_weights) = (in_channels * out_channels, g.patch_len() * out_channels);
         match self {
@@ -61,11 +50,6 @@ impl Algorithm {
                 let per_tile = weights + TRANSFORM_COST * (in_channels + out_channels);
                 tile.positions() * (tiles * per_tile + weight_cost * weights)
             }
-            Self::Int8 => {
-                let eighths = if bytes_saturate() { 5 } else { 2 };
-                g.output_pixels() * (patch_weights * eighths / 8 + PACKING_COST * g.patch_len())
-                    + patch_weights * weight_cost / 4
-            }
         }
     }
 }
@@ -74,7 +58,6 @@ impl Algorithm {
 pub(crate) enum Filter {
     Patches(Packed),
     Winograd(Tile, Vec<Packed>),
-    Int8(int8::Weights),
 }
 
 impl Filter {
@@ -83,28 +66,74 @@ impl Filter {
         match algorithm {
             Algorithm::Patches => Self::Patches(pack(matrix(weights, geometry.patch_len(), outputs, outputs))),
             Algorithm::Winograd(tile) => Self::Winograd(tile, winograd::prepare(tile, geometry, weights)),
-            Algorithm::Int8 => Self::Int8(int8::Weights::new(geometry, weights)),
         }
     }
 
     pub fn convolve(&self, g: &Geometry, input: &[f32], finish: Option<&Finish>) -> Vec<f32> {
         match self {
-            Self::Patches(weights) => patches::convolve(g, input, finish, |_, patches, output| {
-                multiply(output, matrix(patches, patches.len() / g.patch_len(), g.patch_len(), g.patch_len()), weights);
-            }),
-            Self::Winograd(tile, weights) => {
-                let output = winograd::convolve(*tile, g, input, weights, finish);
-                if finish.is_some_and(|finish| finish.pool) { pool::max(&g.halving(), &output) } else { output }
-            }
-            Self::Int8(weights) => weights.convolve(g, input, finish),
+            Self::Patches(weights) => patches::convolve(g, input, weights, finish),
+            Self::Winograd(tile, weights) => pooled(g, winograd::convolve(*tile, g, input, weights, finish), finish),
         }
     }
+}
+
+/// The numbers that a network multiplies in inference.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Precision {
+    Floats,
+    /// `has_means` says that much of each channel is its mean, as after a ReLU. A transformer's are centred.
+    Bytes {
+        has_means: bool,
+    },
+}
+
+/// How a layer is computed in inference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Arithmetic {
+    Floats(Algorithm),
+    Bytes { has_means: bool },
+}
+
+impl Arithmetic {
+    /// Whether a layer is rounded depends on neither the batch nor the processor, or an answer would.
+    pub fn new(geometry: &Geometry, precision: Precision) -> Self {
+        match precision {
+            Precision::Bytes { has_means } if int8::suits(geometry) => Self::Bytes { has_means },
+            _ => Self::Floats(Algorithm::for_inference(geometry)),
+        }
+    }
+}
+
+/// Weights laid out for one arithmetic.
+pub(crate) enum FrozenFilter {
+    Floats(Filter),
+    Bytes(int8::Weights),
+}
+
+impl FrozenFilter {
+    pub fn new(arithmetic: Arithmetic, geometry: &Geometry, weights: &[f32]) -> Self {
+        match arithmetic {
+            Arithmetic::Floats(algorithm) => Self::Floats(Filter::new(algorithm, geometry, weights)),
+            Arithmetic::Bytes { has_means } => Self::Bytes(int8::Weights::new(geometry, weights, has_means)),
+        }
+    }
+
+    pub fn convolve(&self, g: &Geometry, input: &[f32], finish: &Finish) -> Vec<f32> {
+        match self {
+            Self::Floats(filter) => filter.convolve(g, input, Some(finish)),
+            Self::Bytes(weights) => pooled(g, weights.convolve(g, input, finish), Some(finish)),
+        }
+    }
+}
+
+fn pooled(g: &Geometry, output: Vec<f32>, finish: Option<&Finish>) -> Vec<f32> {
+    if finish.is_some_and(|finish| finish.pool) { pool::max(&g.halving(), &output) } else { output }
 }
 
 /// The gradient of the input, which is also the transposed convolution of `gradient`.
 pub(crate) fn input_gradient(algorithm: Algorithm, geometry: &Geometry, weights: &[f32], gradient: &[f32]) -> Vec<f32> {
     match algorithm {
-        Algorithm::Patches | Algorithm::Int8 => patches::input_gradient(geometry, weights, gradient),
+        Algorithm::Patches => patches::input_gradient(geometry, weights, gradient),
         Algorithm::Winograd(_) => {
             let (geometry, weights) = winograd::reversed(geometry, weights);
             Filter::new(algorithm, &geometry, &weights).convolve(&geometry, gradient, None)
@@ -114,7 +143,7 @@ pub(crate) fn input_gradient(algorithm: Algorithm, geometry: &Geometry, weights:
 
 pub(crate) fn weight_gradient(algorithm: Algorithm, geometry: &Geometry, input: &[f32], gradient: &[f32]) -> Vec<f32> {
     match algorithm {
-        Algorithm::Patches | Algorithm::Int8 => patches::weight_gradient(geometry, input, gradient),
+        Algorithm::Patches => patches::weight_gradient(geometry, input, gradient),
         Algorithm::Winograd(tile) => winograd::weight_gradient(tile, geometry, input, gradient),
     }
 }
@@ -124,6 +153,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::kernels::finish::Activation;
     use crate::testing::{assert_close, noise, seeded};
 
     /// The output and both gradients, one multiplication at a time.
@@ -180,19 +210,19 @@ mod tests {
 
         #[test]
         fn int8_stays_near_the_naive_kernel_whatever_else_is_in_the_batch(
-            input in [3..24usize, 3..24], side in 1..4usize, stride in 1..3usize, quads in 1..40usize, out_channels in 1..40usize,
+            input in [3..24usize, 3..24], kernel in [1..4usize, 1..4], stride in 1..3usize, in_channels in 1..160usize,
+            strips in 1..7usize, has_means: bool,
         ) {
-            let (kernel, padding, in_channels) = ([side; 2], [side / 2; 2], 4 * quads);
+            let (padding, out_channels) = (kernel.map(|side| side / 2), 16 * strips);
             let (g, [mut input, weights, gradient]) =
                 case(Geometry { batch: 2, input, output: [0, 0], kernel, padding, stride, in_channels, out_channels });
-            if !g.is_pointwise() {
-                input.iter_mut().for_each(|value| *value = value.max(0.0));
-            }
-            input[..g.image_len()].iter_mut().for_each(|value| *value *= 1000.0);
-            let found = Filter::new(Algorithm::Int8, &g, &weights).convolve(&g, &input, None);
+            input[..g.image_len()].iter_mut().for_each(|value| *value = 1000.0 * value.max(0.0));
+            let (scale, shift) = (vec![1.0; out_channels], vec![0.0; out_channels]);
+            let finish = Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE, pool: false };
+            let found = FrozenFilter::new(Arithmetic::Bytes { has_means }, &g, &weights).convolve(&g, &input, &finish);
             let [expected, ..] = naive(&g, &input, &weights, &gradient);
             for (found, expected) in found.chunks(found.len() / 2).zip(expected.chunks(found.len() / 2)) {
-                assert_close(found, expected, 0.05);
+                assert_close(found, expected, 0.02);
             }
         }
 

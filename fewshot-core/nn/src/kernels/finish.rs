@@ -15,6 +15,11 @@ pub(crate) enum Activation {
 impl Activation {
     pub const RELU: Self = Self::Leaky(0.0);
     pub const NONE: Self = Self::Leaky(1.0);
+
+    /// The slope that is applied first. GELU follows in a pass of its own.
+    pub(super) fn slope(self) -> f32 {
+        if let Self::Leaky(slope) = self { slope } else { 1.0 }
+    }
 }
 
 #[inline(always)]
@@ -36,8 +41,7 @@ pub(crate) struct Finish<'a> {
 impl Finish<'_> {
     /// Finishes whole pixels that start at `offset` in the output.
     pub fn apply(&self, offset: usize, values: &mut [f32]) {
-        let slope = if let Activation::Leaky(slope) = self.activation { slope } else { 1.0 };
-        let channels = self.scale.len();
+        let (slope, channels) = (self.activation.slope(), self.scale.len());
         vectorised(
             #[inline(always)]
             || {

@@ -39,6 +39,40 @@ impl Geometry {
         self.kernel[0] * self.kernel[1] * self.in_channels
     }
 
+    /// The inputs under one row of the window, which also lie side by side in the image.
+    #[inline(always)]
+    pub fn run(&self) -> usize {
+        self.kernel[1] * self.in_channels
+    }
+
+    /// The numbers in a row of the input with its padding.
+    #[inline(always)]
+    pub fn padded_row_len(&self) -> usize {
+        (self.input[1] + 2 * self.padding[1]) * self.in_channels
+    }
+
+    /// The numbers in one input image with its padding.
+    pub fn padded_len(&self) -> usize {
+        (self.input[0] + 2 * self.padding[0]) * self.padded_row_len()
+    }
+
+    /// Where in a padded image the patch under an output position starts.
+    #[inline(always)]
+    pub fn patch_start(&self, [y, x]: [usize; 2]) -> usize {
+        (y * self.padded_row_len() + x * self.in_channels) * self.stride
+    }
+
+    /// The distance in a padded image from a patch's start to its end.
+    pub fn patch_span(&self) -> usize {
+        (self.kernel[0] - 1) * self.padded_row_len() + self.run()
+    }
+
+    /// The next output position, row by row.
+    #[inline(always)]
+    pub fn after(&self, [y, x]: [usize; 2]) -> [usize; 2] {
+        if x + 1 < self.output[1] { [y, x + 1] } else { [y + 1, 0] }
+    }
+
     /// Whether each patch is one pixel, and each pixel a patch.
     pub fn is_pointwise(&self) -> bool {
         self.kernel == [1, 1] && self.stride == 1

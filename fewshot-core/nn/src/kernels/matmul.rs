@@ -1,6 +1,6 @@
 //! The matrix product, from rten-gemm.
 
-use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
 pub(super) use rten_tensor::Matrix;
 use rten_tensor::MatrixLayout;
 use rten_tensor::storage::Alloc;
@@ -8,11 +8,9 @@ use rten_tensor::storage::Alloc;
 use super::buffer;
 
 thread_local!(static GEMM: GemmExecutor = GemmExecutor::new());
-thread_local!(static BYTE_GEMM: GemmExecutor<u8, i8, i32> = GemmExecutor::new());
 
 /// A right-hand side laid out for the processor's kernel.
 pub(super) type Packed = PackedBMatrix<f32>;
-pub(super) type PackedBytes = PackedBMatrix<i8>;
 
 /// A view whose rows start `row_stride` apart.
 pub(super) fn matrix(data: &[f32], rows: usize, columns: usize, row_stride: usize) -> Matrix<'_, f32> {
@@ -53,21 +51,4 @@ pub(super) fn add_transposed_product(out: &mut [f32], a: Matrix<f32>, b: Matrix<
 fn product(out: &mut [f32], a: Matrix<f32>, b: GemmInputB<f32>, beta: f32) {
     let options = GemmOptions { beta, ..GemmOptions::default() };
     GEMM.with(|gemm| gemm.gemm(out, GemmInputA::Unpacked(a), b, options)).expect("the kernel sized these matrices");
-}
-
-/// Whether the processor lacks a dot product of bytes. Pairs of products are then summed in 16 bits, so weights must
-/// keep to 7.
-pub(super) fn bytes_saturate() -> bool {
-    BYTE_GEMM.with(GemmExecutor::may_saturate)
-}
-
-pub(super) fn pack_bytes(b: &[i8], columns: usize) -> PackedBytes {
-    BYTE_GEMM.with(|gemm| gemm.prepack_b(Matrix::from_data([b.len() / columns, columns], b)))
-}
-
-/// `out = (a − zeros) · b`, with a zero for each row of `a`.
-pub(super) fn multiply_bytes(out: &mut [i32], a: &[u8], zeros: &[u8], b: &PackedBytes) {
-    let a = GemmInputA::Unpacked(Matrix::from_data([zeros.len(), a.len() / zeros.len()], a));
-    let options = GemmOptions { a_quant: Some(QuantParams { zero_point: zeros }), ..GemmOptions::default() };
-    BYTE_GEMM.with(|gemm| gemm.gemm(out, a, GemmInputB::Packed(b), options)).expect("the kernel sized these matrices");
 }

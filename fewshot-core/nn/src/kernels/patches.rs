@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::buffer::{self, Scratch, by_pieces, chunks};
 use super::finish::Finish;
 use super::geometry::Geometry;
-use super::matmul::{add_transposed_product, matrix, multiply, pack};
+use super::matmul::{Packed, add_transposed_product, matrix, multiply, pack};
 use super::{pool, sum_over, transpose, vectorised};
 
 /// Patches in one product: a multiple of the kernels' six rows that stays in the cache.
@@ -18,18 +18,14 @@ const ROWS: usize = 132;
 /// Runs move in whole groups of this many numbers, since a first layer's are too short for anything cleverer.
 const GROUP: usize = 8;
 
-/// `product(first, patches, output)` multiplies the patches of some output pixels by the weights.
-///
 /// With pooling in `finish`, the whole map never leaves the cache.
-pub(super) fn convolve(
-    g: &Geometry,
-    input: &[f32],
-    finish: Option<&Finish>,
-    product: impl Fn(usize, &[f32], &mut [f32]) + Sync,
-) -> Vec<f32> {
+pub(super) fn convolve(g: &Geometry, input: &[f32], weights: &Packed, finish: Option<&Finish>) -> Vec<f32> {
     let (pixels, patches) = (g.output_pixels(), Patches::new(g, input));
     let fill = |first: usize, output: &mut [f32]| {
-        patches.with(first, output.len() / g.out_channels, |patches| product(first, patches, output));
+        let count = output.len() / g.out_channels;
+        patches.with(first, count, |patches| {
+            multiply(output, matrix(patches, count, g.patch_len(), g.patch_len()), weights)
+        });
         finish.inspect(|finish| finish.apply(first * g.out_channels, output));
     };
     if finish.is_some_and(|finish| finish.pool) {
@@ -66,7 +62,7 @@ pub(super) fn input_gradient(g: &Geometry, weights: &[f32], gradient: &[f32]) ->
     // Weights of zero fill each run up to whole groups, so that adding them changes nothing.
     let (run, patch) = (frame.grouped_run(), frame.grouped_run() * g.kernel[0]);
     let mut filled = vec![0.0; patch * outputs];
-    for (to, from) in filled.chunks_mut(run * outputs).zip(weights.chunks(frame.run() * outputs)) {
+    for (to, from) in filled.chunks_mut(run * outputs).zip(weights.chunks(frame.0.run() * outputs)) {
         to[..from.len()].copy_from_slice(from);
     }
     let weights = pack(matrix(&transpose(&[&filled], outputs), outputs, patch, patch));
@@ -75,7 +71,7 @@ pub(super) fn input_gradient(g: &Geometry, weights: &[f32], gradient: &[f32]) ->
     let (mut result, images) = (buffer::zeros(g.batch * g.image_len()), (ROWS / image_pixels).max(1));
     let gradients = gradient.par_chunks(images * image_pixels * outputs);
     result.par_chunks_mut(images * g.image_len()).zip(gradients).for_each(|(result, gradient)| {
-        let mut sums = Scratch::new(images * frame.len() + GROUP);
+        let mut sums = Scratch::new(images * g.padded_len() + GROUP);
         sums.fill(0.0);
         for (piece, gradient) in gradient.chunks(ROWS * outputs).enumerate() {
             let count = gradient.len() / outputs;
@@ -107,26 +103,16 @@ pub(super) fn input_gradient(g: &Geometry, weights: &[f32], gradient: &[f32]) ->
 struct Frame(Geometry);
 
 impl Frame {
-    fn row_len(&self) -> usize {
-        (self.0.input[1] + 2 * self.0.padding[1]) * self.0.in_channels
-    }
-
-    fn len(&self) -> usize {
-        (self.0.input[0] + 2 * self.0.padding[0]) * self.row_len()
-    }
-
-    fn run(&self) -> usize {
-        self.0.kernel[1] * self.0.in_channels
-    }
-
     fn grouped_run(&self) -> usize {
-        self.run().next_multiple_of(GROUP)
+        self.0.run().next_multiple_of(GROUP)
     }
 
     /// Where a row of pixels starts, counting rows through the batch.
     fn start_of(&self, line: usize) -> usize {
         let Geometry { input: [height, _], padding, in_channels, .. } = self.0;
-        line / height * self.len() + (line % height + padding[0]) * self.row_len() + padding[1] * in_channels
+        line / height * self.0.padded_len()
+            + (line % height + padding[0]) * self.0.padded_row_len()
+            + padding[1] * in_channels
     }
 
     /// Calls `visit(offset in the frames, offset in the patches, grouped length)` for each run of the patches of `count`
@@ -136,9 +122,9 @@ impl Frame {
         let mut walk = {
             #[inline(always)]
             move |len: usize| {
-                let (Self(g), row_len, mut in_patches) = (self, self.row_len(), 0);
+                let (Self(g), row_len, mut in_patches) = (self, self.0.padded_row_len(), 0);
                 for line in first / g.output[1]..(first + count).div_ceil(g.output[1]) {
-                    let top = line / g.output[0] * self.len() + line % g.output[0] * g.stride * row_len;
+                    let top = line / g.output[0] * self.0.padded_len() + line % g.output[0] * g.stride * row_len;
                     let start = line * g.output[1];
                     for x in first.saturating_sub(start)..g.output[1].min(first + count - start) {
                         for row in 0..g.kernel[0] {
@@ -178,8 +164,8 @@ impl<'a> Patches<'a> {
             return Self::Pixels { input, channels: g.in_channels };
         }
         let frame = Frame(*g);
-        let mut frames = Scratch::new(g.batch * frame.len() + GROUP);
-        frames.par_chunks_mut(frame.len()).zip(input.par_chunks(g.image_len())).for_each(|(framed, image)| {
+        let mut frames = Scratch::new(g.batch * g.padded_len() + GROUP);
+        frames.par_chunks_mut(g.padded_len()).zip(input.par_chunks(g.image_len())).for_each(|(framed, image)| {
             let mut done = 0;
             for (line, row) in image.chunks(g.input[1] * g.in_channels).enumerate() {
                 let start = frame.start_of(line);
@@ -204,7 +190,7 @@ impl<'a> Patches<'a> {
                 frame.for_each_run(
                     first,
                     count,
-                    frame.run(),
+                    frame.0.run(),
                     #[inline(always)]
                     move |from, to, len| patches[to..to + len].copy_from_slice(&frames[from..from + len]),
                 );

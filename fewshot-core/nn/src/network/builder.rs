@@ -6,6 +6,7 @@ use super::layer::{Affine, BatchNorm, Layer};
 use super::pass::Pass;
 use crate::kernels::finish::Activation;
 use crate::ops::Window;
+use crate::ops::inference::channel_means;
 use crate::{Result, Weight};
 
 type Forward = Box<dyn Fn(&Tensor, &mut Pass) -> candle_core::Result<Tensor> + Send + Sync>;
@@ -45,7 +46,7 @@ impl<'a> Builder<'a> {
 
     /// The stage that ends every convolutional network: each channel's mean over the whole map.
     pub fn pooled(&mut self) -> Result<()> {
-        self.stage(&["pooled"], |_| Ok(|map: &Tensor, _: &mut Pass| map.mean_keepdim((1, 2))))
+        self.stage(&["pooled"], |_| Ok(|map: &Tensor, _: &mut Pass| channel_means(map)))
     }
 
     pub fn weight(&mut self, name: &str) -> Result<Var> {

@@ -6,6 +6,7 @@ use super::builder::Builder;
 use super::layer::Layer;
 use super::pass::Pass;
 use crate::Result;
+use crate::ops::inference::join_channels;
 use crate::ops::{Window, conv, max_pool, mean_pool};
 use Step::{Fork, MaxPool, MeanPool, Reduce, Same, Valid};
 
@@ -126,7 +127,7 @@ fn forward(nodes: &[Node], input: &Tensor, pass: &mut Pass) -> candle_core::Resu
         Node::MeanPool => mean_pool(&map, 3, Window::new(1, 1)),
         Node::Fork(branches) => {
             let maps = branches.iter().map(|branch| forward(branch, &map, pass));
-            Tensor::cat(&maps.collect::<candle_core::Result<Vec<_>>>()?, 3)
+            join_channels(&maps.collect::<candle_core::Result<Vec<_>>>()?)
         }
     })
 }

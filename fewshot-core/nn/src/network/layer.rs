@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor, Var, bail};
 
 use super::pass::Pass;
-use crate::kernels::conv::Algorithm;
+use crate::kernels::conv::Arithmetic;
 use crate::kernels::finish::Activation;
 use crate::ops::inference::PreparedConv;
 use crate::ops::{Block, Norm, Window, add};
@@ -83,9 +83,9 @@ impl Layer {
     fn infer(&self, input: &Tensor, residual: Option<&Tensor>, pool: bool, pass: &mut Pass) -> Result<Tensor> {
         let geometry = self.window.geometry(input.dims(), self.weights.dims())?;
         pass.multiply_adds += (geometry.output_pixels() * geometry.patch_len() * geometry.out_channels) as u64;
-        let algorithm = Algorithm::for_inference(&geometry, pass.int8);
-        let prepare = || PreparedConv::new(algorithm, &geometry, &self.weights, &self.affine.folded()?);
-        pass.prepared.get((self.weights.id(), algorithm), prepare)?.apply(
+        let arithmetic = Arithmetic::new(&geometry, pass.precision);
+        let prepare = || PreparedConv::new(arithmetic, &geometry, &self.weights, &self.affine.folded()?);
+        pass.prepared.get((self.weights.id(), arithmetic), prepare)?.apply(
             &geometry,
             input,
             residual,

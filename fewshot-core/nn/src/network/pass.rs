@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{Result, Tensor, TensorId};
 
-use crate::kernels::conv::Algorithm;
+use crate::kernels::conv::{Arithmetic, Precision};
 use crate::ops::inference::PreparedConv;
 
-type Key = (TensorId, Algorithm);
+type Key = (TensorId, Arithmetic);
 
 /// Weights laid out for inference, made when they are first needed.
 #[derive(Default)]
@@ -36,8 +36,8 @@ impl Prepared {
 pub(super) struct Pass<'a> {
     /// Whether the current stage records gradients and uses the batch's statistics.
     pub training: bool,
-    /// Whether layers that gain by it run in 8 bits, unless they train.
-    pub int8: bool,
+    /// That of the layers which do not train.
+    pub precision: Precision,
     pub prepared: &'a Prepared,
     /// The height and width of the network's input.
     pub image_size: [usize; 2],
@@ -49,7 +49,7 @@ impl<'a> Pass<'a> {
     pub fn new(prepared: &'a Prepared, image_size: [usize; 2], layers: impl Iterator<Item = &'a str>) -> Self {
         Self {
             training: false,
-            int8: false,
+            precision: Precision::Floats,
             prepared,
             image_size,
             multiply_adds: 0,

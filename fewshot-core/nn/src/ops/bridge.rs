@@ -13,15 +13,19 @@ fn slice<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
 }
 
 /// Lends `work` the values of CPU tensors, in row-major order.
-pub(super) fn with_values<const N: usize, T>(tensors: [&Tensor; N], work: impl FnOnce([&[f32]; N]) -> T) -> Result<T> {
-    let tensors = tensors.iter().map(|tensor| tensor.contiguous()).collect::<Result<Vec<_>>>()?;
+pub(crate) fn with_values<const N: usize, T>(tensors: [&Tensor; N], work: impl FnOnce([&[f32]; N]) -> T) -> Result<T> {
+    with_all_values(&tensors.map(Tensor::clone), |slices| work(std::array::from_fn(|index| slices[index])))
+}
+
+/// The same for any number of tensors.
+pub(super) fn with_all_values<T>(tensors: &[Tensor], work: impl FnOnce(&[&[f32]]) -> T) -> Result<T> {
+    let tensors = tensors.iter().map(Tensor::contiguous).collect::<Result<Vec<_>>>()?;
     let guards: Vec<_> = tensors.iter().map(Tensor::storage_and_layout).collect();
-    let mut slices = [&[][..]; N];
-    for (target, (storage, layout)) in slices.iter_mut().zip(&guards) {
-        let Storage::Cpu(storage) = storage.deref() else { bail!("the tensors of one operation must share a device") };
-        *target = slice(storage, layout)?;
-    }
-    Ok(work(slices))
+    let slices = guards.iter().map(|(storage, layout)| match storage.deref() {
+        Storage::Cpu(storage) => slice(storage, layout),
+        _ => bail!("the tensors of one operation must share a device"),
+    });
+    Ok(work(&slices.collect::<Result<Vec<_>>>()?))
 }
 
 pub(super) fn tensor(values: Vec<f32>, shape: [usize; 4]) -> Result<Tensor> {

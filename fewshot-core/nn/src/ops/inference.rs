@@ -2,27 +2,28 @@
 
 use candle_core::{Result, Tensor, bail};
 
-use super::bridge::{tensor, with_values};
-use super::portable;
+use super::bridge::{tensor, with_all_values, with_values};
+use super::{Window, portable};
 use crate::kernels::attention as kernel;
-use crate::kernels::conv::{Algorithm, Filter};
+use crate::kernels::conv::{Arithmetic, FrozenFilter};
 use crate::kernels::finish::{Activation, Finish};
 use crate::kernels::geometry::Geometry;
+use crate::kernels::{buffer, pool};
 
 /// `activation(conv(input) · scale + shift + residual)`, perhaps pooled, with weights laid out for the device.
 pub(crate) struct PreparedConv {
     weights: Tensor,
     /// On the CPU only.
-    filter: Option<Filter>,
+    filter: Option<FrozenFilter>,
     affine: Tensor,
 }
 
 impl PreparedConv {
-    pub fn new(algorithm: Algorithm, geometry: &Geometry, weights: &Tensor, affine: &Tensor) -> Result<Self> {
+    pub fn new(arithmetic: Arithmetic, geometry: &Geometry, weights: &Tensor, affine: &Tensor) -> Result<Self> {
         if affine.dims() != [2, geometry.out_channels] {
             bail!("scales and shifts of shape {:?} do not fit weights of shape {:?}", affine.dims(), weights.dims())
         }
-        let filter = || with_values([weights], |[weights]| Filter::new(algorithm, geometry, weights));
+        let filter = || with_values([weights], |[weights]| FrozenFilter::new(arithmetic, geometry, weights));
         let filter = weights.device().is_cpu().then(filter).transpose()?;
         Ok(Self { weights: weights.detach(), filter, affine: affine.detach() })
     }
@@ -52,7 +53,7 @@ impl PreparedConv {
             filter.convolve(
                 geometry,
                 input,
-                Some(&Finish { scale, shift, residual: residual.map(|_| added), activation, pool }),
+                &Finish { scale, shift, residual: residual.map(|_| added), activation, pool },
             )
         })?;
         tensor(output, last.output_shape())
@@ -70,6 +71,29 @@ pub(crate) fn scale_channels(input: &Tensor, scale: [f32; 3], shift: [f32; 3]) -
     Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE, pool: false }
         .apply(0, &mut values);
     tensor(values, shape)
+}
+
+/// The mean of each channel over each whole map.
+pub(crate) fn channel_means(maps: &Tensor) -> Result<Tensor> {
+    if !maps.device().is_cpu() || maps.track_op() {
+        return maps.mean_keepdim((1, 2));
+    }
+    let (_, height, width, channels) = maps.dims4()?;
+    let geometry = Window::new(1, 0).geometry(maps.dims(), &[height, width, channels, channels])?;
+    tensor(with_values([maps], |[maps]| pool::mean(&geometry, maps))?, geometry.output_shape())
+}
+
+/// Maps of one size, with their channels side by side.
+pub(crate) fn join_channels(maps: &[Tensor]) -> Result<Tensor> {
+    let (batch, height, width, _) = maps[0].dims4()?;
+    let is_plain = |map: &Tensor| map.device().is_cpu() && !map.track_op() && map.dims()[..3] == [batch, height, width];
+    if !maps.iter().all(is_plain) {
+        return Tensor::cat(maps, 3);
+    }
+    let pixels = batch * height * width;
+    let joined = with_all_values(maps, |maps| buffer::side_by_side(maps, pixels))?;
+    let channels = joined.len() / pixels;
+    tensor(joined, [batch, height, width, channels])
 }
 
 /// Normalises each token of `[batch, 1, tokens, width]`.
@@ -94,11 +118,9 @@ pub(crate) fn attention(parts: [&Tensor; 3], heads: usize) -> Result<Tensor> {
     if !parts.iter().zip([asked, tokens, tokens]).all(fits) || !width.is_multiple_of(heads) {
         bail!("{heads} heads do not fit queries, keys and values of shapes {:?}", parts.map(Tensor::dims))
     }
-    let by_head = if parts[0].device().is_cpu() {
+    if parts[0].device().is_cpu() {
         let output = with_values(parts, |parts| kernel::attention(parts, [asked, tokens], heads, width / heads))?;
-        tensor(output, [batch, heads, asked, width / heads])?
-    } else {
-        portable::attention(parts, heads)?
-    };
-    by_head.transpose(1, 2)?.reshape((batch, 1, asked, width))
+        return tensor(output, [batch, 1, asked, width]);
+    }
+    portable::attention(parts, heads)?.transpose(1, 2)?.reshape((batch, 1, asked, width))
 }

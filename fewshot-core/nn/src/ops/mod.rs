@@ -16,7 +16,7 @@ mod tests;
 
 pub use crate::kernels::norm::Norm;
 pub use block::{Block, add};
-pub(crate) use bridge::update;
+pub(crate) use bridge::{update, with_values};
 pub use conv::{Window, conv, conv_transposed, linear};
 pub(crate) use pool::mean_pool;
 pub use pool::{max_pool, max_pool2d};

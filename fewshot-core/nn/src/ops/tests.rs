@@ -3,7 +3,7 @@ use proptest::prelude::*;
 
 use super::conv::Convolution;
 use super::*;
-use crate::kernels::conv::Algorithm;
+use crate::kernels::conv::{Algorithm, Arithmetic, Precision};
 use crate::kernels::finish::Activation;
 use crate::testing::{assert_close, noise_tensor, seeded, values};
 
@@ -133,8 +133,10 @@ fn inference_kernels_match_their_portable_twins() -> Result<()> {
     let [input, residual] = [1, 2].map(|seed| noise_tensor(&[2, 13, 9, 32], seed));
     let (weights, affine, window) = (noise_tensor(&[3, 3, 32, 32], 3), noise_tensor(&[2, 32], 4), Window::new(1, 1));
     let geometry = window.geometry(input.dims(), weights.dims())?;
-    for algorithm in [Algorithm::Patches, Algorithm::for_inference(&geometry, false)] {
-        let prepared = inference::PreparedConv::new(algorithm, &geometry, &weights, &affine)?;
+    let (patches, quickest) = (Arithmetic::Floats(Algorithm::Patches), Arithmetic::new(&geometry, Precision::Floats));
+    for (arithmetic, tolerance) in [(patches, 1e-5), (quickest, 1e-5), (Arithmetic::Bytes { has_means: true }, 0.02)] {
+        let same = |a: Tensor, b: Tensor| assert_close(&values(&a), &values(&b), tolerance);
+        let prepared = inference::PreparedConv::new(arithmetic, &geometry, &weights, &affine)?;
         for (residual, activation) in [(Some(&residual), Activation::RELU), (None, Activation::Gelu)] {
             let expected =
                 portable::finish(&portable::conv(&input, &weights, &geometry)?, &affine, residual, activation)?;
@@ -143,6 +145,9 @@ fn inference_kernels_match_their_portable_twins() -> Result<()> {
             same(prepared.apply(&geometry, &input, residual, activation, false)?, expected);
         }
     }
+    same(inference::channel_means(&input)?, input.mean_keepdim((1, 2))?);
+    let parts = [input.clone(), residual.narrow(3, 0, 5)?];
+    same(inference::join_channels(&parts)?, Tensor::cat(&parts, 3)?);
     same(mean_pool(&input, 3, window)?, portable::mean_pool(&input, &window.pooling(&input, 3)?)?);
 
     let [queries, keys, tokens] = [5, 6, 7].map(|seed| noise_tensor(&[2, 1, 70, 32], seed));
