@@ -275,13 +275,17 @@ impl Intake {
             return Ok(visible.sibling(width, height, hide(samples.clone(), channels, Some(&mask), 0)));
         }
         let readings = readings(&visible, mask.as_ref());
-        let mut levels: Vec<f32> = readings.values.iter().map(|&value| window.level(value)).collect();
         // A missing reading takes its neighbours' level, where black would look like a cold spot.
+        let mut mended = Vec::new();
         if frame.depth() == Depth::Float {
             for (index, _) in readings.values.iter().enumerate().filter(|&(_, &value)| !is_reading(value)) {
-                levels[index] = readings.medians_around(index).map_or(0.0, |(median, _)| window.level(median));
+                mended.push((index, readings.medians_around(index).map_or(0.0, |(median, _)| window.level(median))));
             }
         }
+        // In place, since a large frame's floats take much memory.
+        let mut levels = readings.values;
+        levels.iter_mut().for_each(|value| *value = window.level(*value));
+        mended.into_iter().for_each(|(index, level)| levels[index] = level);
         Image::new(width, height, channels, Pixels::F32(hide(levels, channels, mask.as_ref(), 0.0)))
     }
 }

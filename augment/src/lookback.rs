@@ -15,8 +15,9 @@ use crate::{Image, Result, vectorised};
 /// The most frames of a window that are kept. Those of a high-speed camera are thinned evenly.
 const MOST_FRAMES: f64 = 32.0;
 const FEWEST_FRAMES: usize = 3;
-/// How often in the length of a window a paced past is renewed. Two pasts in a row then share three quarters of their frames.
-const PASTS_A_WINDOW: f64 = 4.0;
+/// How often in the length of a window a paced past is renewed. Any less, and one answer would last as long as a stream's
+/// shortest hold, and so change its state alone.
+const PASTS_A_WINDOW: f64 = 3.0;
 /// A pixel's deviation is small beside its level, so it is multiplied by this.
 const DEVIATION_GAIN: f32 = 4.0;
 /// A cut is a change between two frames that is this many times any other in the last two windows, in mean square...
@@ -169,7 +170,7 @@ impl Lookback {
         Ok(frame.with_past(Arc::new(self.past())))
     }
 
-    /// As [`follow`](Self::follow), but the past is renewed only four times in the window's length, at a restart, and when
+    /// As [`follow`](Self::follow), but the past is renewed only three times in the window's length, at a restart, and when
     /// the window has filled. The frames between [share it](Image::shares_past_with), so one answer serves them all. Fails
     /// as `follow` does.
     pub fn follow_paced(&mut self, frame: Image, seconds: f64) -> Result<Image> {
@@ -244,19 +245,19 @@ impl Lookback {
         let (last, is_enough) = (&self.frames[self.frames.len() - 1], self.is_enough());
         let share = 1.0 / self.frames.len() as f32;
         let mut mean = vec![0.0; last.reduced.pixels().len()];
-        self.accumulate(&mut mean, &last.reduced.pixels().values(), |sample, _| sample);
+        self.accumulate(&mut mean, None, |sample, _| sample);
         mean.iter_mut().for_each(|sum| *sum *= share);
         let deviation = (self.window.blend == Blend::Motion).then(|| {
             let mut squares = vec![0.0; mean.len()];
-            self.accumulate(&mut squares, &mean, |sample, mean| (sample - mean) * (sample - mean));
+            self.accumulate(&mut squares, Some(&mean), |sample, mean| (sample - mean) * (sample - mean));
             squares.iter_mut().for_each(|sum| *sum = DEVIATION_GAIN * (*sum * share).sqrt());
             last.reduced.with_values(&squares)
         });
         Past { seconds: self.window.seconds, is_enough, mean: last.reduced.with_values(&mean), deviation }
     }
 
-    /// Adds `term(sample, other)` of every frame to `sums`, sample by sample.
-    fn accumulate(&self, sums: &mut [f32], others: &[f32], term: impl Fn(f32, f32) -> f32 + Copy) {
+    /// Adds `term(sample, other)` of every frame to `sums`, sample by sample. Without `others`, they are zeros.
+    fn accumulate(&self, sums: &mut [f32], others: Option<&[f32]>, term: impl Fn(f32, f32) -> f32 + Copy) {
         fn add<S: Sample>(sums: &mut [f32], samples: &[S], others: &[f32], term: impl Fn(f32, f32) -> f32) {
             let terms = sums.iter_mut().zip(samples).zip(others);
             vectorised(
@@ -267,8 +268,9 @@ impl Lookback {
         // A piece at a time, so that its sums stay in the nearest cache.
         const PIECE: usize = 4096;
         for (start, sums) in (0..).step_by(PIECE).zip(sums.chunks_mut(PIECE)) {
+            let others = others.map_or(&[0.0; PIECE][..], |others| &others[start..]);
             for kept in &self.frames {
-                with_samples!(kept.reduced.pixels(), samples => add(sums, &samples[start..], &others[start..], term));
+                with_samples!(kept.reduced.pixels(), samples => add(sums, &samples[start..], others, term));
             }
         }
     }
@@ -279,17 +281,19 @@ fn share_a_slot(a: f64, b: f64, length: f64) -> bool {
     (a * MOST_FRAMES / length).floor() == (b * MOST_FRAMES / length).floor()
 }
 
-/// The mean squared difference between two frames, and the variance of the second.
+/// The mean squared difference between two frames of one shape and depth, and the variance of the second.
 fn change(before: &Image, after: &Image) -> (f32, f32) {
-    fn some<S: Sample>(samples: &[S]) -> Vec<f32> {
-        samples.iter().step_by(STRIDE).map(|&sample| sample.into()).collect()
+    fn sums<S: Sample>(before: &[S], after: &Image) -> [f64; 4] {
+        let after: &[S] = with_samples!(after.pixels(), samples => bytemuck::cast_slice(samples));
+        let pairs = before.chunks(STRIDE).zip(after.chunks(STRIDE)).map(|(a, b)| (a[0].into(), b[0].into()));
+        let (mut count, mut changes, mut sum, mut squares) = (0.0, 0.0, 0.0, 0.0);
+        for (before, after) in pairs.filter(|&(a, b)| is_reading(a) && is_reading(b)) {
+            let (before, after) = (f64::from(before), f64::from(after));
+            (count, sum) = (count + 1.0, sum + after);
+            (changes, squares) = (changes + (after - before).powi(2), squares + after * after);
+        }
+        [count, changes, sum, squares]
     }
-    let [before, after] = [before, after].map(|image| with_samples!(image.pixels(), samples => some(samples)));
-    let (mut count, mut changes, mut sum, mut squares) = (0.0, 0.0, 0.0, 0.0);
-    for (before, after) in before.into_iter().zip(after).filter(|&(a, b)| is_reading(a) && is_reading(b)) {
-        let [before, after] = [before, after].map(f64::from);
-        (count, sum) = (count + 1.0, sum + after);
-        (changes, squares) = (changes + (after - before).powi(2), squares + after * after);
-    }
+    let [count, changes, sum, squares] = with_samples!(before.pixels(), samples => sums(samples, after));
     ((changes / count) as f32, (squares / count - (sum / count).powi(2)) as f32)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::require;
 use crate::pixels::{Sample, with_samples};
-use crate::{Error, Image, Pixels, Resize, Result};
+use crate::{Error, Image, Pixels, Resize, Result, vectorised};
 
 /// A rectangle of pixels. As a [`Transform`](crate::Transform) it crops; as text it is `LEFT,TOP,WIDTH,HEIGHT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,8 +87,34 @@ pub(crate) fn halvings(width: usize, height: usize, least_side: usize) -> u32 {
 /// Averages blocks of pixels, as a JPEG decoder does when it reduces, for as many [`halvings`] as there are.
 pub(crate) fn reduce(image: Image, least_side: usize) -> Result<Image> {
     let factor = 1 << halvings(image.width(), image.height(), least_side);
+    if let (2, Pixels::U8(samples)) = (factor, image.pixels())
+        && [image.width(), image.height()].iter().all(|side| side % 2 == 0)
+    {
+        let halve = if image.channels() == 1 { halve::<1> } else { halve::<3> };
+        return Ok(image.sibling(image.width() / 2, image.height() / 2, halve(samples, image.width())));
+    }
     let smaller = Resize::new(image.width().div_ceil(factor), image.height().div_ceil(factor));
     View { averages: true, ..View::of(image).then(Reframe::Resize(smaller))? }.render()
+}
+
+/// What the resizer gives for even sides, in a third of the time. Every frame of most videos passes here.
+fn halve<const CHANNELS: usize>(samples: &[u8], width: usize) -> Vec<u8> {
+    let mean = |a: u8, b: u8| (u16::from(a) + u16::from(b)).div_ceil(2) as u8;
+    let (pixels, mut halved) = (samples.as_chunks::<CHANNELS>().0, vec![[0; CHANNELS]; samples.len() / 4 / CHANNELS]);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (halved, rows) in halved.chunks_mut(width / 2).zip(pixels.chunks(2 * width)) {
+                let (upper, lower) = rows.split_at(width);
+                for ((pixel, [a, c]), [b, d]) in halved.iter_mut().zip(upper.as_chunks().0).zip(lower.as_chunks().0) {
+                    for n in 0..CHANNELS {
+                        pixel[n] = mean(mean(a[n], b[n]), mean(c[n], d[n]));
+                    }
+                }
+            }
+        },
+    );
+    halved.into_flattened()
 }
 
 /// An image with work pending: crop to `source`, perhaps resize, then crop to `kept`.
@@ -196,4 +222,25 @@ fn span_in_source(start: usize, length: usize, resized: usize, source: usize) ->
     const GRID: f64 = (1 << 24) as f64;
     let position = |at: usize| (at as f64 * source as f64 / resized as f64 * GRID).round() / GRID;
     (position(start), position(start + length) - position(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    #[test]
+    fn halving_gives_what_the_resizer_does() {
+        for (width, height, channels) in [(4, 4, 1), (38, 6, 3), (130, 20, 1), (20, 130, 3)] {
+            let samples = ChaCha8Rng::seed_from_u64(0).random_iter().take(width * height * channels).collect();
+            let image = Image::new(width, height, channels, Pixels::U8(samples)).unwrap();
+            let view = View::of(image.clone()).then(Reframe::Resize(Resize::new(width / 2, height / 2))).unwrap();
+            assert_eq!(
+                reduce(image, width.min(height) / 2).unwrap(),
+                View { averages: true, ..view }.render().unwrap()
+            );
+        }
+    }
 }

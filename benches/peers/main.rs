@@ -2,7 +2,7 @@
 //!
 //! `cargo bench --bench peers -- [--ours] [--sizes] [TEXT…]` runs the rows whose names contain any of the texts; `$`
 //! marks a name's end. `--ours` leaves the peers out, and `--sizes` runs the rows that have none. The peers run in the
-//! `python3` on the path, which needs `requirements.txt`. The `process` rows need `FEWSHOT_DATA`.
+//! `python3` on the path, which needs `requirements.txt`. The `process` and `video` rows need `FEWSHOT_DATA`.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -33,8 +33,10 @@ fn main() -> Result<()> {
             print_row(&work.name, median_ms(work), peers.map_or(&[], Vec::as_slice));
         }
     }
-    if with_peers && is_wanted("process") {
-        for (name, mut figures) in run_script("processes.py", &build_monitor()?)? {
+    for (_, script) in
+        [("process", "processes.py"), ("video", "video.py")].iter().filter(|(group, _)| with_peers && is_wanted(group))
+    {
+        for (name, mut figures) in run_script(script, &build_monitor()?)? {
             let ours = figures.iter().position(|figure| figure.1 == "ours").ok_or("a row lacks our figure")?;
             print_row(&name, figures.remove(ours).0, &figures);
         }
@@ -42,18 +44,10 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The ratio is to the best peer in `f32`. One in bf16 stands beside our own 8-bit rows.
+/// The ratio is to the best peer.
 fn print_row(name: &str, ours: f64, peers: &[(f64, String)]) {
-    let (bf16, full): (Vec<_>, Vec<_>) = peers.iter().partition(|peer| peer.1.ends_with("bf16"));
-    let beside = bf16.first().filter(|_| name.ends_with("int8")).map(|(ms, peer)| format!(" ({peer}: {ms:.3})"));
-    match full.first() {
-        Some((theirs, peer)) => {
-            println!(
-                "| {name} | {ours:.3} | {peer} | {theirs:.3}{} | {:.2}× |",
-                beside.unwrap_or_default(),
-                theirs / ours
-            );
-        }
+    match peers.first() {
+        Some((theirs, peer)) => println!("| {name} | {ours:.3} | {peer} | {theirs:.3} | {:.2}× |", theirs / ours),
         None => println!("| {name} | {ours:.4} | | | |"),
     }
 }

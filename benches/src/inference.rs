@@ -1,6 +1,6 @@
 //! Embedding, classifying and reading frames.
 
-use fewshot_core::augment::Pipeline;
+use fewshot_core::augment::{Mosaic, Pipeline, RawFormat, RawFrame, Samples};
 use fewshot_core::{Classifier, Dataset, Image, Memory, Model, Progress, Transform, classify_all};
 use fewshot_nn::Architecture::{self, Conv4, Dinov2Small, InceptionV3, ResNet18, Vgg16};
 use fewshot_nn::Training;
@@ -14,9 +14,11 @@ use crate::{Work, network, noise};
 pub(crate) fn rows() -> Vec<Work> {
     let mut rows = Vec::new();
     for (architecture, side) in [(Vgg16, 84), (Conv4, 84), (ResNet18, 224), (InceptionV3, 299), (Dinov2Small, 224)] {
-        for int8 in [false, true].into_iter().filter(|&int8| !int8 || architecture.is_pretrained()) {
+        // The default learner runs pretrained encoders in 8 bits.
+        for int8 in [true, false].into_iter().filter(|&int8| !int8 || architecture.is_pretrained()) {
             rows.extend([1, 16].map(|batch| {
-                let name = format!("embed {architecture} {side}px batch {batch}{}", if int8 { "; int8" } else { "" });
+                let name =
+                    format!("embed {architecture} {side}px batch {batch}; {}", if int8 { "int8" } else { "f32" });
                 Work::new(name, batch, move || embedding(architecture, [side, side], batch, int8))
             }));
         }
@@ -39,6 +41,20 @@ pub(crate) fn rows() -> Vec<Work> {
             move || steps.apply(&frame, seeds.next().unwrap()).unwrap()
         }),
     ]);
+    for [width, height] in [[640, 480], [4000, 3000]] {
+        let bayer = RawFormat::Bayer(Mosaic::Rggb, Samples::Unpacked(8));
+        for (name, format, half_bytes) in [
+            ("yuyv", RawFormat::Yuyv, 4),
+            ("nv12", RawFormat::Nv12, 3),
+            ("bayer", bayer, 2),
+            ("bgra", RawFormat::Bgra8, 8),
+        ] {
+            rows.push(Work::new(format!("raw {name} {width}x{height}"), 1, move || {
+                let bytes = Vec::from_iter((0..width * height * half_bytes / 2).map(|n| (n % 251) as u8));
+                move || Image::from_raw(RawFrame::new(&bytes, width, height, format)).unwrap()
+            }));
+        }
+    }
     rows
 }
 
@@ -49,10 +65,10 @@ pub(crate) fn embedding(architecture: Architecture, size: [usize; 2], batch: usi
     move || network.feature_maps(&images, &last).unwrap().len()
 }
 
-/// Six classes of 20 images, as in the flame paper.
+/// Six classes of 20 images, as in the flame paper, but in 8 bits.
 pub(crate) fn paper_model(siamese: bool) -> Model {
     let frames = Memory::new((0..120).map(|index| (noise(160, 128, 3, index), format!("{}", index % 6))));
-    let (encoder, training) = (network(Vgg16, 3), Training::paper().epochs(0));
+    let (encoder, training) = (network(Vgg16, 3).int8(true), Training::paper().epochs(0));
     match siamese {
         true => Siamese::paper(encoder).training(training).fit(&frames, None).unwrap(),
         false => Prototypical::paper(encoder).training(training).fit(&frames, None).unwrap(),

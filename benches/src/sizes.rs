@@ -5,13 +5,14 @@ use std::sync::Arc;
 use fewshot_core::augment::{self, Affine, Blur, Gamma, HistogramMatch, Intake, Noise, Resize, Vignette};
 use fewshot_core::ndarray::Array2;
 use fewshot_core::report::Page;
+use fewshot_core::source::Source;
 use fewshot_core::stream::Stream;
 use fewshot_core::{Classifier, Embedder, Evaluation, Head, Image, Knn, Memory, Model, Part, Progress, Prototypes};
-use fewshot_core::{Dataset, Registry, Transform, classify_all};
+use fewshot_core::{Dataset, Registry, Transform, classify_all, embed_all};
 use fewshot_nn::Architecture::{Dinov2Small, ResNet18, Vgg16};
 use fewshot_proto::{Learner, Ridge};
-use pseudo_metric::Table;
 use pseudo_metric::adapt::Adapter;
+use pseudo_metric::{Candidate, Ranker, Table};
 
 use crate::inference::{embedding, paper_model};
 use crate::inputs::{camera_frame, folder, jpeg, open, thermal_frame};
@@ -49,11 +50,11 @@ fn networks() -> Vec<Work> {
     ] {
         let (name, items) =
             (format!("size {architecture} {width}x{height} batch {batch}"), batch * width * height / 1000);
-        rows.push(Work::new(name, items, move || embedding(architecture, [width, height], batch, false)));
+        rows.push(Work::new(name, items, move || embedding(architecture, [width, height], batch, true)));
     }
     rows.push(Work::new("size vgg16 84x84 batch 1, one thread", 7, || {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-        let run = embedding(Vgg16, [84, 84], 1, false);
+        let run = embedding(Vgg16, [84, 84], 1, true);
         move || pool.install(&run)
     }));
     for (kind, channels) in [("grey", 1), ("colour", 3)] {
@@ -168,6 +169,19 @@ fn models(images: usize) -> Vec<Work> {
     rows
 }
 
+/// Candidates of rising quality for images of ten classes in turn, of which these are labelled.
+fn ranker(features: &Array2<f32>, known: &[usize]) -> Ranker {
+    let mut ranker =
+        Ranker::params().known_labels(known.iter().map(|&image| (image, image % 10))).fit(features.view()).unwrap();
+    for number in 0..31 {
+        let guess = |image: usize| if (image * 7 + number) % 62 < 30 + number { image % 10 } else { image / 10 % 10 };
+        let probability = |(image, class)| if class == guess(image) { 0.82 } else { 0.02 };
+        let probabilities = Array2::from_shape_fn((features.nrows(), 10), probability);
+        ranker.add(Candidate::new(number.to_string(), probabilities).unwrap()).unwrap();
+    }
+    ranker
+}
+
 fn test_sets(images: usize) -> Vec<Work> {
     let name = |what: &str| format!("size {what}, {images} images");
     let both = move || (fit(Prototypes::euclidean(), &patterns(200, 10, 0)), patterns(images, 10, 1));
@@ -197,6 +211,18 @@ fn test_sets(images: usize) -> Vec<Work> {
             let darker = |index| Gamma::new(3.0).apply(&test.image(index).unwrap(), 0).unwrap();
             let target = Memory::unlabelled((0..images).map(darker));
             move || Adapter::default().adapt(&model, &target).unwrap()
+        }),
+        Work::new(name("rank 31 candidates, ask for 20 labels and rank again"), images, move || {
+            let (model, test) = both();
+            let features = embed_all(&model, &test, &Progress::default()).unwrap();
+            move || {
+                let asked = ranker(&features, &[]).ask(20).unwrap();
+                ranker(&features, &asked).rank().unwrap()
+            }
+        }),
+        Work::new(name("follow a folder that is full already"), images, move || {
+            let folder = folder(&noise(24, 24, 1, 0).to_png().unwrap(), images);
+            move || Source::params(folder.path()).once(true).open().unwrap().count()
         }),
         Work::new(name("read a CSV of 512 features"), images, move || {
             let (file, row) =

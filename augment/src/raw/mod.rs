@@ -1,10 +1,10 @@
 //! Frames in a camera's buffer.
 
-mod colour;
+mod bayer;
 mod samples;
 mod yuv;
 
-pub use colour::Mosaic;
+pub use bayer::Mosaic;
 pub use samples::Samples;
 pub use yuv::Yuv;
 
@@ -83,9 +83,9 @@ impl Image {
         let (samples, per_pixel) = format.samples();
         let (pixels, depth) = samples.unpack(frame.without_padding()?)?;
         let pixels = match (format, &pixels) {
-            (RawFormat::Bayer(mosaic, _), _) => colour::from_bayer(&pixels, width, height, mosaic)?,
-            (RawFormat::Yuyv, Pixels::U8(bytes)) => colour::from_yuyv(bytes),
-            (RawFormat::Nv12, Pixels::U8(bytes)) => colour::from_nv12(bytes, width, height),
+            (RawFormat::Bayer(mosaic, _), _) => bayer::from_bayer(&pixels, width, height, mosaic)?,
+            (RawFormat::Yuyv, Pixels::U8(bytes)) => Yuv::BT601.read_yuyv(bytes, [width, height]),
+            (RawFormat::Nv12, Pixels::U8(bytes)) => Yuv::BT601.read_nv12(bytes, [width, height]),
             (RawFormat::Bgr8 | RawFormat::Bgra8, Pixels::U8(bytes)) => {
                 let rgb = bytes.chunks_exact(per_pixel).map(|pixel| [pixel[2], pixel[1], pixel[0]]);
                 Pixels::U8(rgb.collect::<Vec<_>>().into_flattened())

@@ -93,7 +93,7 @@ fn a_paced_past_is_the_true_one_when_renewed_and_is_renewed_at_a_cut() {
             renewed.push(n);
         }
     }
-    assert_eq!(renewed, [0, 4, 8, 12, 16, 20, 24, 28, 32, 34, 36]);
+    assert_eq!(renewed, [0, 6, 8, 11, 16, 22, 27, 32, 34, 38]);
 }
 
 #[test]

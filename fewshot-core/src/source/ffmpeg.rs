@@ -52,9 +52,18 @@ impl Ffmpeg {
         let process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut process = process.map_err(|cause| not_started(address.to_string(), &cause))?;
         let (pictures, text) = process.stdout.take().zip(process.stderr.take()).expect("both are piped");
+        // With room for a whole frame, ffmpeg and the reader take turns far less often. A refusal costs only that.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(&pictures, 1 << 20);
         let (sender, log) = channel();
-        let output =
-            Output { name: address.to_string(), pictures: BufReader::new(pictures), log, layout: None, seconds: 0.0 };
+        let output = Output {
+            name: address.to_string(),
+            pictures: BufReader::new(pictures),
+            log,
+            layout: None,
+            bytes: Vec::new(),
+            seconds: 0.0,
+        };
         let address = address.clone();
         Ok((Self { process, log: Some(std::thread::spawn(move || log::follow(text, &address, &sender))) }, output))
     }
@@ -82,6 +91,8 @@ pub(super) struct Output {
     log: Receiver<Logged>,
     /// That of the first frame, to which ffmpeg converts all the others.
     layout: Option<Layout>,
+    /// Those of the latest frame.
+    bytes: Vec<u8>,
     seconds: f64,
 }
 
@@ -92,9 +103,9 @@ impl Output {
 
     fn read_frame(&mut self) -> Result<Arrival> {
         let layout = self.layout.ok_or_else(|| self.error("ffmpeg's log does not describe its frames"))?;
-        let mut bytes = vec![0; layout.length()?];
-        self.pictures.read_exact(&mut bytes).map_err(|_| self.error("ffmpeg ended in the middle of a frame"))?;
-        Ok(Arrival::Frame { image: layout.image(bytes), seconds: self.seconds, id: None })
+        self.bytes.resize(layout.length()?, 0);
+        self.pictures.read_exact(&mut self.bytes).map_err(|_| self.error("ffmpeg ended in the middle of a frame"))?;
+        Ok(Arrival::Frame { image: layout.image(&self.bytes), seconds: self.seconds, id: None })
     }
 }
 

@@ -73,10 +73,10 @@ impl Layout {
         }
     }
 
-    pub(super) fn image(&self, bytes: Vec<u8>) -> Result<Image> {
+    pub(super) fn image(&self, bytes: &[u8]) -> Result<Image> {
         match self.kind {
-            Kind::Yuv(standard, halved) => Ok(standard.planes_to_image(&bytes, self.size, halved)?),
-            Kind::Direct(direct) => direct.image(bytes, self.size),
+            Kind::Yuv(standard, halved) => Ok(standard.planes_to_image(bytes, self.size, halved)?),
+            Kind::Direct(direct) => direct.image(bytes.to_vec(), self.size),
         }
     }
 }

@@ -148,8 +148,9 @@ fn every_standard_of_colour_gives_back_the_picture() {
     let folder = tempfile::tempdir().unwrap();
     // Odd sides, and smooth but strong colours, which halving them keeps and a wrong standard does not.
     let (width, height) = (61, 47);
-    let picture =
-        Vec::from_iter((0..height).flat_map(|y| (0..width).flat_map(move |x| [240 - 2 * x, 20 + 2 * y, 90 + x + y])));
+    let picture = Vec::from_iter(
+        (0..height).flat_map(|y| (0..width).flat_map(move |x| [240 - x / 2, 20 + y / 2, 90 + (x + y) / 2])),
+    );
     let original = Image::new(width.into(), height.into(), 3, Pixels::U8(picture.clone())).unwrap();
     let spaces =
         [("bt601", "bt470bg"), ("bt709", "bt709"), ("bt2020", "bt2020nc"), ("smpte240m", "smpte240m"), ("fcc", "fcc")];

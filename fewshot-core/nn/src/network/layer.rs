@@ -5,7 +5,7 @@ use candle_core::{Result, Tensor, Var, bail};
 use super::pass::Pass;
 use crate::kernels::conv::Arithmetic;
 use crate::kernels::finish::Activation;
-use crate::ops::inference::PreparedConv;
+use crate::ops::inference::{PreparedConv, last_step};
 use crate::ops::{Block, Norm, Window, add};
 
 pub(super) struct Layer {
@@ -83,6 +83,9 @@ impl Layer {
     fn infer(&self, input: &Tensor, residual: Option<&Tensor>, pool: bool, pass: &mut Pass) -> Result<Tensor> {
         let geometry = self.window.geometry(input.dims(), self.weights.dims())?;
         pass.multiply_adds += (geometry.output_pixels() * geometry.patch_len() * geometry.out_channels) as u64;
+        if pass.only_counts {
+            return Tensor::zeros(&last_step(&geometry, pool)?.output_shape(), input.dtype(), input.device());
+        }
         let arithmetic = Arithmetic::new(&geometry, pass.precision);
         let prepare = || PreparedConv::new(arithmetic, &geometry, &self.weights, &self.affine.folded()?);
         pass.prepared.get((self.weights.id(), arithmetic), prepare)?.apply(

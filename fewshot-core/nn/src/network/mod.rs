@@ -56,6 +56,13 @@ struct Config {
     int8: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Training,
+    Inference,
+    Counting,
+}
+
 impl Network {
     pub(crate) const KIND: &str = "network";
 
@@ -186,7 +193,8 @@ impl Network {
             return Err(Error::MixedSizes);
         }
         let batches = in_batches(images, self.batch_size(), |images| {
-            let maps = self.run(&to_tensor(images, self.channels(), &self.device)?, layers, false)?.into_maps();
+            let maps =
+                self.run(&to_tensor(images, self.channels(), &self.device)?, layers, Purpose::Inference)?.into_maps();
             let of_layer = |(layer, maps): (usize, &Tensor)| {
                 let shape = maps.dims4()?;
                 with_values([&maps.to_device(&Device::Cpu)?], |[values]| {
@@ -200,11 +208,11 @@ impl Network {
         Ok(batches.into_iter().flatten().collect())
     }
 
-    /// The multiply-adds that a plain implementation needs to reach a layer from one image. It runs the network once.
-    /// Fails if there is no such layer, or the size is too small.
+    /// The multiply-adds that a plain implementation needs to reach a layer from one image. Fails if there is no such
+    /// layer, or the size is too small.
     pub fn multiply_adds(&self, width: usize, height: usize, layer: &str) -> Result<u64> {
         let image = Tensor::zeros((1, height, width, self.channels()), DType::F32, &self.device)?;
-        Ok(self.run(&image, &[layer], false)?.multiply_adds)
+        Ok(self.run(&image, &[layer], Purpose::Counting)?.multiply_adds)
     }
 
     fn stage_of(&self, layer: &str) -> Result<usize> {
@@ -224,7 +232,7 @@ impl Network {
         stage >= self.frozen && !matches!(self.architecture(), Architecture::InceptionV3 | Architecture::Dinov2Small)
     }
 
-    fn run<'a>(&'a self, images: &Tensor, layers: &'a [impl AsRef<str>], training: bool) -> Result<Pass<'a>> {
+    fn run<'a>(&'a self, images: &Tensor, layers: &'a [impl AsRef<str>], purpose: Purpose) -> Result<Pass<'a>> {
         layers.iter().try_for_each(|layer| self.stage_of(layer.as_ref()).map(drop))?;
         let (_, height, width, _) = images.dims4()?;
         if self.architecture() == Architecture::Dinov2Small
@@ -237,13 +245,13 @@ impl Network {
             return Err(Error::setting("size", reason));
         }
         let mut pass = Pass::new(&self.prepared, [height, width], layers.iter().map(AsRef::as_ref));
-        pass.precision = self.precision();
+        (pass.precision, pass.only_counts) = (self.precision(), purpose == Purpose::Counting);
         let mut map = self.standardise(images)?;
         for (index, stage) in self.stages.iter().enumerate() {
             if pass.is_done() {
                 break;
             }
-            pass.training = training && self.trains(index);
+            pass.training = purpose == Purpose::Training && self.trains(index);
             map = (stage.forward)(&map, &mut pass).map_err(|error| match self.architecture().smallest_size() {
                 least if height.min(width) < least => Error::setting(
                     "size",
@@ -264,7 +272,8 @@ impl Network {
 
 impl Encoder for Network {
     fn forward(&self, images: &Tensor, training: bool) -> Result<Tensor> {
-        Ok(self.run(images, &[&self.config.last_layer], training)?.into_maps()[0].flatten_from(1)?)
+        let purpose = if training { Purpose::Training } else { Purpose::Inference };
+        Ok(self.run(images, &[&self.config.last_layer], purpose)?.into_maps()[0].flatten_from(1)?)
     }
 
     fn weights(&self) -> Vec<Weight> {

@@ -42,6 +42,8 @@ pub(super) struct Pass<'a> {
     /// The height and width of the network's input.
     pub image_size: [usize; 2],
     pub multiply_adds: u64,
+    /// Whether layers give zeros, and so need no weights laid out, because only their work is being counted.
+    pub only_counts: bool,
     wanted: Vec<(&'a str, Option<Tensor>)>,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Pass<'a> {
             prepared,
             image_size,
             multiply_adds: 0,
+            only_counts: false,
             wanted: layers.map(|layer| (layer, None)).collect(),
         }
     }

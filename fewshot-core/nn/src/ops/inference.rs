@@ -36,10 +36,7 @@ impl PreparedConv {
         activation: Activation,
         pool: bool,
     ) -> Result<Tensor> {
-        let last = if pool { geometry.halving() } else { *geometry };
-        if last.output_pixels() == 0 {
-            bail!("a map of shape {:?} is too small to pool", geometry.output_shape())
-        }
+        let last = last_step(geometry, pool)?;
         if let Some(residual) = residual.filter(|residual| residual.dims() != geometry.output_shape()) {
             bail!("a residual of shape {:?} does not fit a map of shape {:?}", residual.dims(), geometry.output_shape())
         }
@@ -58,6 +55,15 @@ impl PreparedConv {
         })?;
         tensor(output, last.output_shape())
     }
+}
+
+/// The geometry that gives a layer's output: its convolution's, or that of the pooling after it.
+pub(crate) fn last_step(geometry: &Geometry, pool: bool) -> Result<Geometry> {
+    let last = if pool { geometry.halving() } else { *geometry };
+    if last.output_pixels() == 0 {
+        bail!("a map of shape {:?} is too small to pool", geometry.output_shape())
+    }
+    Ok(last)
 }
 
 /// `input · scale + shift` for colour images.
