@@ -123,7 +123,7 @@ impl Image {
 
     /// An image of the same channels and depth, from samples of the same type.
     pub(crate) fn sibling<S: Sample>(&self, width: usize, height: usize, samples: Vec<S>) -> Self {
-        debug_assert_eq!(samples.len(), width * height * self.channels);
+        assert_eq!(samples.len(), width * height * self.channels);
         Self { width, height, pixels: Arc::new(S::pixels(samples)), past: None, ..*self }
     }
 

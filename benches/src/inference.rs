@@ -15,7 +15,7 @@ pub(crate) fn rows() -> Vec<Work> {
     let mut rows = Vec::new();
     for (architecture, side) in [(Vgg16, 84), (Conv4, 84), (ResNet18, 224), (InceptionV3, 299), (Dinov2Small, 224)] {
         // The default learner runs pretrained encoders in 8 bits.
-        for int8 in [true, false].into_iter().filter(|&int8| !int8 || architecture.is_pretrained()) {
+        for int8 in [true, false] {
             rows.extend([1, 16].map(|batch| {
                 let name =
                     format!("embed {architecture} {side}px batch {batch}; {}", if int8 { "int8" } else { "f32" });

@@ -1,9 +1,9 @@
 //! Makes RGB of a sensor's mosaic.
 
-use demosaic::{Algorithm, CfaPattern, demosaic_interleaved};
+use std::hint::select_unpredictable;
 
-use crate::pixels::{Sample, with_samples};
-use crate::{Error, Pixels, Result};
+use crate::error::require;
+use crate::{Pixels, Result, vectorised};
 
 /// The colours of a Bayer sensor's top left 2×2 pixels, row by row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,19 +15,95 @@ pub enum Mosaic {
     Gbrg,
 }
 
-/// Interpolates each pixel's two missing colours, and keeps the type of sample.
+/// Gives each pixel the mean of its nearest neighbours in the two colours that it lacks, and keeps the type of sample.
 pub(super) fn from_bayer(samples: &Pixels, width: usize, height: usize, mosaic: Mosaic) -> Result<Pixels> {
-    fn like<S: Sample>(_like: &[S], values: Vec<f32>) -> Pixels {
-        S::pixels(values.into_iter().map(S::nearest).collect())
-    }
-    let pattern = match mosaic {
-        Mosaic::Rggb => CfaPattern::bayer_rggb(),
-        Mosaic::Bggr => CfaPattern::bayer_bggr(),
-        Mosaic::Grbg => CfaPattern::bayer_grbg(),
-        Mosaic::Gbrg => CfaPattern::bayer_gbrg(),
+    require(width.min(height) >= 2, "raw frame", || format!("{width}×{height} pixels do not hold every colour"))?;
+    Ok(match samples {
+        Pixels::U8(samples) => Pixels::U8(interpolate(samples, width, mosaic, |a, b, c, d| {
+            ((u16::from(a) + u16::from(b) + u16::from(c) + u16::from(d) + 2) / 4) as u8
+        })),
+        Pixels::U16(samples) => Pixels::U16(interpolate(samples, width, mosaic, |a, b, c, d| {
+            ((u32::from(a) + u32::from(b) + u32::from(c) + u32::from(d) + 2) / 4) as u16
+        })),
+        Pixels::F32(samples) => {
+            Pixels::F32(interpolate(samples, width, mosaic, |a, b, c, d| ((a + b) + (c + d)) / 4.0))
+        }
+    })
+}
+
+fn interpolate<S: Copy + Default>(
+    samples: &[S],
+    width: usize,
+    mosaic: Mosaic,
+    mean: impl Fn(S, S, S, S) -> S,
+) -> Vec<S> {
+    let (height, mut rgb) = (samples.len() / width, Vec::with_capacity(samples.len()));
+    // Mirroring about the edge pixels keeps the pattern of colours.
+    let padded = |y: usize| {
+        let row = &samples[y * width..][..width];
+        [&row[1..2], row, &row[width - 2..width - 1]].concat()
     };
-    let mut rgb = vec![0.0; 3 * samples.len()];
-    demosaic_interleaved(&samples.values(), width, height, &pattern, Algorithm::Bilinear, &mut rgb)
-        .map_err(|error| Error::Setting { name: "raw frame", reason: error.to_string() })?;
-    Ok(with_samples!(samples, samples => like(samples, rgb)))
+    let greens = Vec::from_iter((0..=width).map(|x| (x % 2 == 0) == matches!(mosaic, Mosaic::Grbg | Mosaic::Gbrg)));
+    // A row's own colour besides green, its green, and the colour of the rows around it.
+    let mut planes = [0, 1, 2].map(|_| vec![S::default(); width]);
+    let mut rows = [padded(1), padded(0), Vec::new()];
+    for y in 0..height {
+        rows[2] = padded(if y + 1 < height { y + 1 } else { y - 1 });
+        rgb.resize((y + 1) * width, [S::default(); 3]);
+        let has_red = (y % 2 == 0) == matches!(mosaic, Mosaic::Rggb | Mosaic::Grbg);
+        // Each neighbour as a row of its own, so that the loop is all vector code.
+        let [[a, up, b], [left, here, right], [c, down, d]] =
+            rows.each_ref().map(|row| [0, 1, 2].map(|x| &row[x..][..width]));
+        let (pixels, greens, mean) = (&mut rgb[y * width..][..width], &greens[y % 2..][..width], &mean);
+        let [near, green, far] = planes.each_mut().map(|plane| &mut plane[..width]);
+        vectorised(
+            #[inline(always)]
+            move || {
+                for x in 0..width {
+                    let across = mean(left[x], right[x], left[x], right[x]);
+                    near[x] = select_unpredictable(greens[x], across, here[x]);
+                }
+                for x in 0..width {
+                    let cross = mean(left[x], right[x], up[x], down[x]);
+                    green[x] = select_unpredictable(greens[x], here[x], cross);
+                }
+                for x in 0..width {
+                    let (along, corners) = (mean(up[x], down[x], up[x], down[x]), mean(a[x], b[x], c[x], d[x]));
+                    far[x] = select_unpredictable(greens[x], along, corners);
+                }
+                let (red, blue) = if has_red { (near, far) } else { (far, near) };
+                for (((pixel, red), green), blue) in pixels.iter_mut().zip(red).zip(green).zip(blue) {
+                    *pixel = [*red, *green, *blue];
+                }
+            },
+        );
+        rows.rotate_left(1);
+    }
+    rgb.into_flattened()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_mosaic_of_a_ramp_gives_the_ramp() {
+        let (width, height) = (71, 7);
+        let ramp = |x: usize, y: usize, channel: usize| (1000 * channel + (4 + 4 * channel) * x + 12 * y) as u16;
+        let cells = [
+            (Mosaic::Rggb, [0, 1, 1, 2]),
+            (Mosaic::Bggr, [2, 1, 1, 0]),
+            (Mosaic::Grbg, [1, 0, 2, 1]),
+            (Mosaic::Gbrg, [1, 2, 0, 1]),
+        ];
+        for (mosaic, cell) in cells {
+            let samples = (0..height).flat_map(|y| (0..width).map(move |x| ramp(x, y, cell[y % 2 * 2 + x % 2])));
+            let Ok(Pixels::U16(rgb)) = from_bayer(&Pixels::U16(samples.collect()), width, height, mosaic) else {
+                panic!()
+            };
+            for (y, x) in (1..height - 1).flat_map(|y| (1..width - 1).map(move |x| (y, x))) {
+                assert_eq!(rgb[3 * (y * width + x)..][..3], [0, 1, 2].map(|channel| ramp(x, y, channel)), "{mosaic:?}");
+            }
+        }
+    }
 }

@@ -4,13 +4,15 @@ mod bayer;
 mod samples;
 mod yuv;
 
+use std::borrow::Cow;
+
 pub use bayer::Mosaic;
 pub use samples::Samples;
 pub use yuv::Yuv;
 
 use crate::error::require;
 use crate::image::check_size;
-use crate::{Image, Pixels, Result};
+use crate::{Depth, Image, Pixels, Result, vectorised};
 
 /// How a camera's buffer holds its pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,24 +82,34 @@ impl Image {
     /// Copies a frame out of a camera's buffer. A buffer of the wrong length is an error, not a sheared picture.
     pub fn from_raw(frame: RawFrame) -> Result<Self> {
         let RawFrame { width, height, format, .. } = frame;
-        let (samples, per_pixel) = format.samples();
-        let (pixels, depth) = samples.unpack(frame.without_padding()?)?;
-        let pixels = match (format, &pixels) {
-            (RawFormat::Bayer(mosaic, _), _) => bayer::from_bayer(&pixels, width, height, mosaic)?,
-            (RawFormat::Yuyv, Pixels::U8(bytes)) => Yuv::BT601.read_yuyv(bytes, [width, height]),
-            (RawFormat::Nv12, Pixels::U8(bytes)) => Yuv::BT601.read_nv12(bytes, [width, height]),
-            (RawFormat::Bgr8 | RawFormat::Bgra8, Pixels::U8(bytes)) => {
-                let rgb = bytes.chunks_exact(per_pixel).map(|pixel| [pixel[2], pixel[1], pixel[0]]);
-                Pixels::U8(rgb.collect::<Vec<_>>().into_flattened())
+        let (bytes, size) = (frame.without_padding()?, [width, height]);
+        let (pixels, depth) = match format {
+            RawFormat::Yuyv => (Yuv::BT601.read_yuyv(&bytes, size), Depth::Bits(8)),
+            RawFormat::Nv12 => (Yuv::BT601.read_nv12(&bytes, size), Depth::Bits(8)),
+            RawFormat::Bgr8 => (from_bgr::<3>(&bytes), Depth::Bits(8)),
+            RawFormat::Bgra8 => (from_bgr::<4>(&bytes), Depth::Bits(8)),
+            RawFormat::Bayer(mosaic, samples) => {
+                let (samples, depth) = samples.unpack(bytes)?;
+                (bayer::from_bayer(&samples, width, height, mosaic)?, depth)
             }
-            _ => pixels,
+            _ => format.samples().0.unpack(bytes)?,
         };
         Ok(Self::new(width, height, pixels.len() / (width * height), pixels)?.with_depth(depth))
     }
 }
 
-impl RawFrame<'_> {
-    fn without_padding(self) -> Result<Vec<u8>> {
+fn from_bgr<const BYTES: usize>(bytes: &[u8]) -> Pixels {
+    let mut rgb = vec![[0; 3]; bytes.len() / BYTES];
+    let pixels = rgb.iter_mut().zip(bytes.as_chunks::<BYTES>().0);
+    vectorised(
+        #[inline(always)]
+        || pixels.for_each(|(rgb, bgr)| *rgb = [bgr[2], bgr[1], bgr[0]]),
+    );
+    Pixels::U8(rgb.into_flattened())
+}
+
+impl<'a> RawFrame<'a> {
+    fn without_padding(self) -> Result<Cow<'a, [u8]>> {
         let Self { bytes, width, height, format, stride } = self;
         check_size(width.max(1), height.max(1), 1)?;
         let (samples, per_pixel) = format.samples();
@@ -117,6 +129,7 @@ impl RawFrame<'_> {
         require(fits, "raw frame", || {
             format!("{} bytes are not {width}×{height} {format:?} pixels in rows of {stride} bytes", bytes.len())
         })?;
-        Ok(bytes.chunks(stride).map(|padded| &padded[..row]).collect::<Vec<_>>().concat())
+        let rows = || Vec::from_iter(bytes.chunks(stride).map(|padded| &padded[..row]));
+        Ok(if stride == row { bytes.into() } else { rows().concat().into() })
     }
 }

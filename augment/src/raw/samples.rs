@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use crate::error::require;
 use crate::{Depth, Pixels, Result};
 
@@ -32,7 +34,7 @@ impl Samples {
     }
 
     /// Reads whole groups.
-    pub(super) fn unpack(self, bytes: Vec<u8>) -> Result<(Pixels, Depth)> {
+    pub(super) fn unpack(self, bytes: Cow<[u8]>) -> Result<(Pixels, Depth)> {
         let (count, size) = self.group()?;
         let each = |sample: &dyn Fn(&[u8], usize) -> u16| -> Vec<u16> {
             bytes.chunks(size).flat_map(|group| (0..count).map(move |index| sample(group, index))).collect()
@@ -42,7 +44,7 @@ impl Samples {
                 let values = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
                 return Ok((Pixels::F32(values), Depth::Float));
             }
-            Self::Unpacked(8) => return Ok((Pixels::U8(bytes), Depth::Bits(8))),
+            Self::Unpacked(8) => return Ok((Pixels::U8(bytes.into_owned()), Depth::Bits(8))),
             Self::Unpacked(bits) => (bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect(), bits),
             Self::Packed(bits) => (each(&|group, index| field(group, index * usize::from(bits), bits)), bits),
             Self::GigE(bits) => {

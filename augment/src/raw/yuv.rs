@@ -81,7 +81,9 @@ impl Yuv {
 
     /// One pixel, from its luma and its blue and red differences.
     pub(crate) fn to_rgb(self, [luma, blue, red]: [u8; 3]) -> [u8; 3] {
-        self.converter()(luma, BLEND * i16::from(blue), BLEND * i16::from(red))
+        let mut pixel = [0; 3];
+        self.converter()(&mut pixel, luma, BLEND * i16::from(blue), BLEND * i16::from(red));
+        pixel
     }
 
     fn by_rows(self, [width, height]: [usize; 2], mut fill: impl FnMut(usize, &mut Row)) -> Pixels {
@@ -95,7 +97,7 @@ impl Yuv {
                     rgb.resize((y + 1) * width, [0; 3]);
                     let colours = row.colours[0].as_flattened().iter().zip(row.colours[1].as_flattened());
                     for ((pixel, &luma), (&blue, &red)) in rgb[y * width..].iter_mut().zip(&row.lumas).zip(colours) {
-                        *pixel = convert(luma, blue, red);
+                        convert(pixel, luma, blue, red);
                     }
                 }
                 Pixels::U8(rgb.into_flattened())
@@ -103,9 +105,9 @@ impl Yuv {
         )
     }
 
-    /// It takes the colour differences times [`BLEND`].
+    /// It takes the colour differences times [`BLEND`]. It fills a pixel, since returning one defeats the vector code.
     #[inline(always)]
-    fn converter(self) -> impl Fn(u8, i16, i16) -> [u8; 3] {
+    fn converter(self) -> impl Fn(&mut [u8; 3], u8, i16, i16) {
         let (black, luma_steps, colour_steps) = if self.full_range { (0, 255.0, 255.0) } else { (16, 219.0, 224.0) };
         let [of_red, of_blue] = self.shares;
         let [red, blue] = self.shares.map(|share| 2.0 * (1.0 - share) * 255.0 / colour_steps);
@@ -116,13 +118,13 @@ impl Yuv {
             [red, blue, in_green[0], in_green[1]].map(|gain| fixed(gain, 8));
         let luma_gain = fixed(255.0 / luma_steps, 7);
         #[inline(always)]
-        move |luma, blue, red| {
+        move |pixel, luma, blue, red| {
             let times = |value: i16, gain: i16| ((i32::from(value) * i32::from(gain)) >> 16) as i16;
             let luma = times((i16::from(luma) - black) << 7, luma_gain) + (1 << (FRACTION - 1));
             let (blue, red) = ((blue - 128 * BLEND) * (256 / BLEND), (red - 128 * BLEND) * (256 / BLEND));
             let byte = |level: i16| (level >> FRACTION).clamp(0, 255) as u8;
             let green = luma - times(red, red_in_green) - times(blue, blue_in_green);
-            [byte(luma + times(red, red_gain)), byte(green), byte(luma + times(blue, blue_gain))]
+            *pixel = [byte(luma + times(red, red_gain)), byte(green), byte(luma + times(blue, blue_gain))];
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The pixel formats that ffmpeg hands over. They have every depth, so it never rescales a count or clamps a float.
 
+use std::borrow::Cow;
+
 use crate::augment::{self, Mosaic, RawFormat, RawFrame, Samples, Yuv};
 use crate::{Image, Result};
 
@@ -76,7 +78,7 @@ impl Layout {
     pub(super) fn image(&self, bytes: &[u8]) -> Result<Image> {
         match self.kind {
             Kind::Yuv(standard, halved) => Ok(standard.planes_to_image(bytes, self.size, halved)?),
-            Kind::Direct(direct) => direct.image(bytes.to_vec(), self.size),
+            Kind::Direct(direct) => direct.image(bytes.into(), self.size),
         }
     }
 }
@@ -117,10 +119,10 @@ impl Direct {
         Some(Self { format, sample_bytes: bits.div_ceil(8).into(), channels, planar, big_endian })
     }
 
-    fn image(&self, mut bytes: Vec<u8>, [width, height]: [usize; 2]) -> Result<Image> {
+    fn image(&self, mut bytes: Cow<[u8]>, [width, height]: [usize; 2]) -> Result<Image> {
         let size = self.sample_bytes;
         if self.big_endian {
-            bytes.chunks_mut(size).for_each(<[u8]>::reverse);
+            bytes.to_mut().chunks_mut(size).for_each(<[u8]>::reverse);
         }
         if self.planar {
             let plane = width * height * size;
@@ -129,7 +131,7 @@ impl Direct {
                 let pixels = rgb.chunks_mut(3 * size).zip(plane.chunks(size));
                 pixels.for_each(|(pixel, sample)| pixel[channel * size..][..size].copy_from_slice(sample));
             }
-            bytes = rgb;
+            bytes = rgb.into();
         } else if self.channels.is_multiple_of(2) {
             let pixel = self.channels * size;
             bytes = bytes.chunks(pixel).flat_map(|samples| &samples[..pixel - size]).copied().collect();

@@ -8,6 +8,8 @@ use std::ops::{Deref, DerefMut};
 
 use rayon::prelude::*;
 
+use super::recycling::{self, recycle};
+
 /// Floats in a cache line.
 pub(super) const LINE: usize = 16;
 
@@ -46,7 +48,9 @@ pub(super) fn by_pieces(
     lengths: impl Iterator<Item = usize> + Clone,
     fill: impl Fn(usize, &mut [f32]) + Sync,
 ) -> Vec<f32> {
-    let mut buffer = reserve(lengths.clone().sum());
+    let len = lengths.clone().sum();
+    let mut buffer = recycling::take(len).unwrap_or_else(|| reserve(len));
+    buffer.clear();
     let mut rest = buffer.spare_capacity_mut();
     let pieces: Vec<_> = lengths.map(|len| rest.split_off_mut(..len).expect("reserved above")).collect();
     let len = pieces.iter().map(|piece| piece.len()).sum();
@@ -120,14 +124,15 @@ impl Scratch {
             Some(index) => Some(spare.remove(index)),
             None => spare.pop().and(None),
         });
-        Self(Aligned::within(reused.unwrap_or_else(|| zeros(needed)), len))
+        Self(Aligned::within(reused.or_else(|| recycling::take(needed)).unwrap_or_else(|| zeros(needed)), len))
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.0.buffer.len() <= LARGEST_SPARE {
-            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0.buffer)));
+        match std::mem::take(&mut self.0.buffer) {
+            buffer if buffer.len() <= LARGEST_SPARE => SPARE.with_borrow_mut(|spare| spare.push(buffer)),
+            buffer => recycle(buffer),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use rten_simd::SimdUnaryOp;
 
+use super::buffer::{by_pieces, chunks};
 use super::vectorised;
 
 /// The function applied to each output.
@@ -39,6 +40,15 @@ pub(crate) struct Finish<'a> {
 }
 
 impl Finish<'_> {
+    /// A finished copy of whole pixels.
+    pub fn of(&self, values: &[f32]) -> Vec<f32> {
+        let piece_len = (1_usize << 14).next_multiple_of(self.scale.len());
+        by_pieces(chunks(values.len(), piece_len), |index, piece| {
+            piece.copy_from_slice(&values[index * piece_len..][..piece.len()]);
+            self.apply(index * piece_len, piece);
+        })
+    }
+
     /// Finishes whole pixels that start at `offset` in the output.
     pub fn apply(&self, offset: usize, values: &mut [f32]) {
         let (slope, channels) = (self.activation.slope(), self.scale.len());

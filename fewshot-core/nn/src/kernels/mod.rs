@@ -13,6 +13,7 @@ mod matmul;
 pub(crate) mod norm;
 mod patches;
 pub(crate) mod pool;
+pub(crate) mod recycling;
 mod winograd;
 
 use rayon::prelude::*;

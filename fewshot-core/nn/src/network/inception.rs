@@ -6,9 +6,10 @@ use super::builder::Builder;
 use super::layer::Layer;
 use super::pass::Pass;
 use crate::Result;
-use crate::ops::inference::join_channels;
-use crate::ops::{Window, conv, max_pool, mean_pool};
-use Step::{Fork, MaxPool, MeanPool, Reduce, Same, Valid};
+use crate::kernels::finish::Activation;
+use crate::ops::inference::{finish, join_channels};
+use crate::ops::{Window, max_pool, mean_pool};
+use Step::{Fork, MaxPool, OfMeans, Reduce, Same, Valid};
 
 /// The layer that the pseudo-supervised metrics paper clusters: a convolution's output before its batch norm.
 const PAPER_LAYER: &str = "Mixed_7c.branch_pool.conv";
@@ -21,7 +22,8 @@ enum Step {
     /// One without padding, at stride 2.
     Reduce(&'static str),
     MaxPool,
-    MeanPool,
+    /// A pointwise convolution of 3×3 means.
+    OfMeans(&'static str),
     /// Branches from one input, their channels joined.
     Fork(&'static [&'static [Step]]),
 }
@@ -36,7 +38,7 @@ const STEM: &[Step] = &[
     MaxPool,
 ];
 const POINTWISE: &[Step] = &[Same("branch1x1")];
-const POOL: &[Step] = &[MeanPool, Same("branch_pool")];
+const POOL: &[Step] = &[OfMeans("branch_pool")];
 const A: &[Step] = &[Fork(&[
     POINTWISE,
     &[Same("branch5x5_1"), Same("branch5x5_2")],
@@ -89,25 +91,33 @@ pub(super) fn build(builder: &mut Builder) -> Result<()> {
 }
 
 enum Node {
-    Conv(String, Layer),
+    Conv(Layer),
     MaxPool,
-    MeanPool,
+    /// With its name, and its convolution alone. That commutes with the means, and leaves far fewer channels to average.
+    OfMeans {
+        name: String,
+        linear: Layer,
+        affine: Tensor,
+    },
     Fork(Vec<Vec<Node>>),
 }
 
 fn nodes(builder: &mut Builder, prefix: &str, steps: &[Step]) -> Result<Vec<Node>> {
     let node = |step: &Step| match step {
-        Same(name) | Valid(name) | Reduce(name) => {
+        Same(name) | Valid(name) | Reduce(name) | OfMeans(name) => {
             let (conv, norm) = (format!("{prefix}{name}.conv"), format!("{prefix}{name}.bn"));
             let window = Window::new(if matches!(step, Reduce(_)) { 2 } else { 1 }, 0);
             let mut layer = builder.normed([&conv, &norm], window, 1e-3, false)?;
             if matches!(step, Same(_)) {
                 layer.window.padding = [layer.weights.dim(0)? / 2, layer.weights.dim(1)? / 2];
             }
-            Ok(Node::Conv(conv, layer))
+            if !matches!(step, OfMeans(_)) {
+                return Ok(Node::Conv(layer));
+            }
+            let (linear, affine) = layer.split()?;
+            Ok(Node::OfMeans { name: conv, linear, affine })
         }
         MaxPool => Ok(Node::MaxPool),
-        MeanPool => Ok(Node::MeanPool),
         Fork(branches) => {
             branches.iter().map(|steps| nodes(builder, prefix, steps)).collect::<Result<_>>().map(Node::Fork)
         }
@@ -117,14 +127,13 @@ fn nodes(builder: &mut Builder, prefix: &str, steps: &[Step]) -> Result<Vec<Node
 
 fn forward(nodes: &[Node], input: &Tensor, pass: &mut Pass) -> candle_core::Result<Tensor> {
     nodes.iter().try_fold(input.clone(), |map, node| match node {
-        Node::Conv(name, layer) => {
-            if pass.wants(name) {
-                pass.offer(name, &conv(&map, &layer.weights.detach(), layer.window)?);
-            }
-            layer.forward(&map, pass)
-        }
+        Node::Conv(layer) => layer.forward(&map, pass),
         Node::MaxPool => max_pool(&map, 3, Window::new(2, 0)),
-        Node::MeanPool => mean_pool(&map, 3, Window::new(1, 1)),
+        Node::OfMeans { name, linear, affine } => {
+            let means = mean_pool(&linear.forward(&map, pass)?, 3, Window::new(1, 1))?;
+            pass.offer(name, &means);
+            finish(&means, affine, Activation::RELU)
+        }
         Node::Fork(branches) => {
             let maps = branches.iter().map(|branch| forward(branch, &map, pass));
             join_channels(&maps.collect::<candle_core::Result<Vec<_>>>()?)

@@ -62,6 +62,14 @@ impl BatchNorm {
 }
 
 impl Layer {
+    /// The convolution alone, and the scales and shifts that followed it. It is for a layer that never trains.
+    pub fn split(self) -> Result<(Self, Tensor)> {
+        let folded = self.affine.folded()?.detach();
+        let scale = folded.get(0)?.ones_like()?;
+        let affine = Affine::Bias { bias: Var::from_tensor(&scale.zeros_like()?)?, scale };
+        Ok((Self { affine, activation: Activation::NONE, ..self }, folded))
+    }
+
     pub fn forward(&self, input: &Tensor, pass: &mut Pass) -> Result<Tensor> {
         if pass.training { self.train(input, self.activation, false) } else { self.infer(input, None, false, pass) }
     }

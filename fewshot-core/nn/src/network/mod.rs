@@ -20,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use crate::embedder::in_batches;
 use crate::encoder::BATCH;
 use crate::kernels::conv::Precision;
-use crate::ops::inference::scale_channels;
+use crate::kernels::finish::Activation;
+use crate::ops::inference::finish;
 use crate::ops::with_values;
 use crate::{Encoder, Error, Result, Training, Weight, Weights, to_tensor};
 pub use architecture::Architecture;
@@ -266,7 +267,8 @@ impl Network {
 
     fn standardise(&self, images: &Tensor) -> candle_core::Result<Tensor> {
         let Some([mean, deviation]) = self.architecture().standardisation() else { return Ok(images.clone()) };
-        scale_channels(images, deviation.map(f32::recip), [0, 1, 2].map(|channel| -mean[channel] / deviation[channel]))
+        let affine = [deviation.map(f32::recip), [0, 1, 2].map(|channel| -mean[channel] / deviation[channel])];
+        finish(images, &Tensor::new(&affine, images.device())?, Activation::NONE)
     }
 }
 

@@ -10,6 +10,7 @@ use super::graph::{record, used_up};
 use super::portable;
 use crate::kernels::accumulate;
 use crate::kernels::norm::{Norm, Normalised};
+use crate::kernels::recycling::recycle;
 
 /// Convolution, normalisation, scale and shift, leaky ReLU and max pooling, in that order.
 ///
@@ -63,7 +64,7 @@ impl Block {
         let remake = Arc::new(move || Some(lent.upgrade()?.output()));
         let output = record([input, weights, affine], output, shape, Some(remake), move |gradient| {
             let (before_norm, of_affine) = Arc::into_inner(normalised).ok_or_else(used_up)?.backward(&gradient);
-            drop(gradient);
+            recycle(gradient);
             let [of_input, of_weights, _] = through_convolution(before_norm)?;
             Ok([of_input, of_weights, Some(of_affine)])
         })?;

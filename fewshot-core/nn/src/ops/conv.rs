@@ -3,10 +3,11 @@
 use candle_core::{Result, Tensor, bail};
 
 use super::bridge::with_values;
-use super::graph::{Gradients, keep, record};
+use super::graph::{Gradients, SavedInput, record};
 use super::portable;
 use crate::kernels::conv::{self as kernel, Algorithm, Filter};
 use crate::kernels::geometry::Geometry;
+use crate::kernels::recycling::recycle;
 
 /// How a kernel moves over an image.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,16 +120,18 @@ impl Convolution {
     pub fn backward(self, input: &Tensor, weights: &Tensor) -> impl FnOnce(Vec<f32>) -> Result<Gradients> + use<> {
         // Only the weights' gradient reads the input, which may have to be remade for it.
         let (wants_input, input, weights) =
-            (input.track_op(), weights.track_op().then(|| keep(input)), weights.detach());
+            (input.track_op(), weights.track_op().then(|| SavedInput::new(input)), weights.detach());
         move |gradient| {
             let of_input = || with_values([&weights], |[weights]| self.adjoint().forward(&gradient, weights));
-            let of_weights = |input: Tensor| {
-                with_values([&input], |[input]| {
+            let of_weights = |input: SavedInput| {
+                input.read(|input| {
                     let [before, after] = if self.transposed { [&gradient, input] } else { [input, &gradient] };
                     kernel::weight_gradient(self.algorithm, &self.geometry, before, after)
                 })
             };
-            Ok([wants_input.then(of_input).transpose()?, input.map(|input| of_weights(input()?)).transpose()?, None])
+            let gradients = [wants_input.then(of_input).transpose()?, input.map(of_weights).transpose()?, None];
+            recycle(gradient);
+            Ok(gradients)
         }
     }
 

@@ -9,8 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use candle_core::{CpuStorage, CustomOp1, CustomOp3, DType, Device, Error, Layout, Result, Shape, Tensor, TensorId};
 
-use super::bridge::tensor;
+use super::bridge::{tensor, with_values};
 use crate::kernels::accumulate;
+use crate::kernels::recycling::recycle;
 
 /// For each input, its gradient if it has one.
 pub(super) type Gradients = [Option<Vec<f32>>; 3];
@@ -29,7 +30,7 @@ struct Source {
 /// One for each result that is alive.
 static SOURCES: LazyLock<Mutex<HashMap<TensorId, Source>>> = LazyLock::new(Mutex::default);
 
-/// A kernel's result as a function of `inputs`. CopiedImage an input to make up the three.
+/// A kernel's result as a function of `inputs`. Repeat an input to make up the three.
 ///
 /// `backward` gets the result's gradient. It runs once, so it may consume what it has kept.
 pub(super) fn record(
@@ -52,13 +53,28 @@ pub(super) fn record(
     Ok(result)
 }
 
-/// What gives a backward pass its input's values. Where those can be remade, their memory is free in between.
-pub(super) fn keep(input: &Tensor) -> Box<dyn FnOnce() -> Result<Tensor> + Send> {
-    let (shape, remake) =
-        (input.shape().clone(), lock(&SOURCES).get(&input.id()).and_then(|source| source.remake.clone()));
-    match (remake, input.detach()) {
-        (None, values) => Box::new(|| Ok(values)),
-        (Some(remake), _) => Box::new(move || Tensor::from_vec(remake().ok_or_else(used_up)?, shape, &Device::Cpu)),
+/// An input that a backward pass will read. Where its values can be remade, their memory is free in between.
+pub(super) enum SavedInput {
+    Values(Tensor),
+    Remade(Remake),
+}
+
+impl SavedInput {
+    pub fn new(input: &Tensor) -> Self {
+        let remake = lock(&SOURCES).get(&input.id()).and_then(|source| source.remake.clone());
+        remake.map_or_else(|| Self::Values(input.detach()), Self::Remade)
+    }
+
+    pub fn read<T>(self, work: impl FnOnce(&[f32]) -> T) -> Result<T> {
+        match self {
+            Self::Values(input) => with_values([&input], |[values]| work(values)),
+            Self::Remade(remake) => {
+                let values = remake().ok_or_else(used_up)?;
+                let result = work(&values);
+                recycle(values);
+                Ok(result)
+            }
+        }
     }
 }
 

@@ -66,17 +66,18 @@ pub(crate) fn last_step(geometry: &Geometry, pool: bool) -> Result<Geometry> {
     Ok(last)
 }
 
-/// `input · scale + shift` for colour images.
-pub(crate) fn scale_channels(input: &Tensor, scale: [f32; 3], shift: [f32; 3]) -> Result<Tensor> {
+/// `activation(input · scale + shift)`, where `affine` has the scales and then the shifts.
+pub(crate) fn finish(input: &Tensor, affine: &Tensor, activation: Activation) -> Result<Tensor> {
     let shape @ [_, _, width, channels] = input.dims4()?.into();
-    if !input.device().is_cpu() || input.track_op() || channels != 3 || width == 0 {
-        return portable::finish(input, &Tensor::new(&[scale, shift], input.device())?, None, Activation::NONE);
+    if !input.device().is_cpu() || input.track_op() || affine.dims() != [2, channels] || width == 0 {
+        return portable::finish(input, affine, None, activation);
     }
-    // Three channels fill no vector, so a whole row counts as one pixel.
-    let (mut values, scale, shift) = (input.flatten_all()?.to_vec1()?, scale.repeat(width), shift.repeat(width));
-    Finish { scale: &scale, shift: &shift, residual: None, activation: Activation::NONE, pool: false }
-        .apply(0, &mut values);
-    tensor(values, shape)
+    let output = with_values([input, affine], |[input, affine]| {
+        // Three channels fill no vector, so a whole row counts as one pixel.
+        let [scale, shift] = [&affine[..channels], &affine[channels..]].map(|values| values.repeat(width));
+        Finish { scale: &scale, shift: &shift, residual: None, activation, pool: false }.of(input)
+    })?;
+    tensor(output, shape)
 }
 
 /// The mean of each channel over each whole map.

@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 
 use super::bridge::{tensor, with_values};
-use super::graph::{keep, record};
+use super::graph::{SavedInput, record};
 use super::{Window, portable};
 use crate::kernels::pool as kernel;
 
@@ -15,10 +15,9 @@ pub fn max_pool(input: &Tensor, side: usize, window: Window) -> Result<Tensor> {
         return portable::max_pool(input, &geometry);
     }
     let output = with_values([input], |[input]| kernel::max(&geometry, input))?;
-    let kept = keep(input);
+    let saved = SavedInput::new(input);
     record([input; 3], output, geometry.output_shape(), None, move |gradient| {
-        let of_input = |[input]: [&[f32]; 1]| kernel::max_gradient(&geometry, input, &gradient);
-        Ok([Some(with_values([&kept()?], of_input)?), None, None])
+        Ok([Some(saved.read(|input| kernel::max_gradient(&geometry, input, &gradient))?), None, None])
     })
 }
 

@@ -16,6 +16,7 @@ use fewshot_core::{Dataset, Embedder, Epoch, History, Model, Transform, fit_inta
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::kernels::recycling::Recycling;
 use crate::{Encoder, EncoderEmbedder, Error, Result, Weight};
 pub use adam::Adam;
 pub use checkpoint::Checkpoint;
@@ -130,6 +131,7 @@ struct State {
 
 impl<O: Objective> Run<'_, O> {
     fn to_end(&self, identity: String) -> Result<History> {
+        let recycling = Recycling;
         let Training { plan, checkpoint, progress, .. } = self.settings;
         let tensors = [&self.weights[..], &self.best, &self.adam.state()].concat();
         let checkpoint = checkpoint.as_ref().map(|path| Checkpoint::new(path, identity, tensors));
@@ -146,7 +148,7 @@ impl<O: Objective> Run<'_, O> {
             // What the encoder derived from its weights for inference is about to be stale, and takes much memory.
             self.encoder.weights_changed();
             // On a thread of the pool, each kernel starts at once instead of waking one up.
-            rayon::scope(|_| self.step(&mut state))?;
+            rayon::scope(|_| self.step(&mut state, &recycling))?;
             if state.steps_taken.is_multiple_of(plan.steps) {
                 self.end_epoch(&mut state)?;
             }
@@ -165,7 +167,7 @@ impl<O: Objective> Run<'_, O> {
         Ok(state.history)
     }
 
-    fn step(&self, state: &mut State) -> Result<()> {
+    fn step(&self, state: &mut State, recycling: &Recycling) -> Result<()> {
         let (plan, images, augmentation) = (&self.settings.plan, self.images, self.augmentation);
         let seed = mix_seed(plan.seed, state.steps_taken as u64);
         let embed = |indices: &[usize]| -> Result<Tensor> {
@@ -184,6 +186,7 @@ impl<O: Objective> Run<'_, O> {
         };
         let score = self.objective.score(&self.sampler, seed, &embed)?;
         let loss = self.finite(score.loss.to_scalar()?, state.steps_taken)?;
+        recycling.before_backward();
         self.adam.step(&score.loss.backward()?, plan.rate_at(state.steps_taken), state.steps_taken)?;
         state.steps_taken += 1;
         state.sums = [state.sums[0] + loss, state.sums[1] + score.accuracy];

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::sums::{Sums, means};
 use super::{Channel, Normalised, repeated};
 use crate::kernels::pool::claim;
+use crate::kernels::recycling::recycle;
 use crate::kernels::vectorised;
 
 impl Normalised {
@@ -55,6 +56,7 @@ impl Normalised {
                 input.chunks_mut(width * count).for_each(|input| row.replace_inputs(input, picked, rates, bases));
             }
         });
+        self.picked.into_iter().for_each(recycle);
         (input, of_affine)
     }
 
