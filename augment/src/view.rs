@@ -223,24 +223,3 @@ fn span_in_source(start: usize, length: usize, resized: usize, source: usize) ->
     let position = |at: usize| (at as f64 * source as f64 / resized as f64 * GRID).round() / GRID;
     (position(start), position(start + length) - position(start))
 }
-
-#[cfg(test)]
-mod tests {
-    use rand::{Rng, SeedableRng};
-    use rand_chacha::ChaCha8Rng;
-
-    use super::*;
-
-    #[test]
-    fn halving_gives_what_the_resizer_does() {
-        for (width, height, channels) in [(4, 4, 1), (38, 6, 3), (130, 20, 1), (20, 130, 3)] {
-            let samples = ChaCha8Rng::seed_from_u64(0).random_iter().take(width * height * channels).collect();
-            let image = Image::new(width, height, channels, Pixels::U8(samples)).unwrap();
-            let view = View::of(image.clone()).then(Reframe::Resize(Resize::new(width / 2, height / 2))).unwrap();
-            assert_eq!(
-                reduce(image, width.min(height) / 2).unwrap(),
-                View { averages: true, ..view }.render().unwrap()
-            );
-        }
-    }
-}

@@ -81,29 +81,3 @@ fn interpolate<S: Copy + Default>(
     }
     rgb.into_flattened()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_mosaic_of_a_ramp_gives_the_ramp() {
-        let (width, height) = (71, 7);
-        let ramp = |x: usize, y: usize, channel: usize| (1000 * channel + (4 + 4 * channel) * x + 12 * y) as u16;
-        let cells = [
-            (Mosaic::Rggb, [0, 1, 1, 2]),
-            (Mosaic::Bggr, [2, 1, 1, 0]),
-            (Mosaic::Grbg, [1, 0, 2, 1]),
-            (Mosaic::Gbrg, [1, 2, 0, 1]),
-        ];
-        for (mosaic, cell) in cells {
-            let samples = (0..height).flat_map(|y| (0..width).map(move |x| ramp(x, y, cell[y % 2 * 2 + x % 2])));
-            let Ok(Pixels::U16(rgb)) = from_bayer(&Pixels::U16(samples.collect()), width, height, mosaic) else {
-                panic!()
-            };
-            for (y, x) in (1..height - 1).flat_map(|y| (1..width - 1).map(move |x| (y, x))) {
-                assert_eq!(rgb[3 * (y * width + x)..][..3], [0, 1, 2].map(|channel| ramp(x, y, channel)), "{mosaic:?}");
-            }
-        }
-    }
-}

@@ -157,21 +157,3 @@ fn blend_row([nearer, further]: [&[u8]; 2], is_halved: bool, line: &mut [i16], w
         *pair = [3 * own + left, 3 * own + right];
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_colour_is_near_the_formula_of_bt601() {
-        let levels = || (0..=255).step_by(5);
-        for pixel in levels().flat_map(|y| levels().flat_map(move |u| levels().map(move |v| [y, u, v]))) {
-            let [y, u, v] = pixel.map(f32::from);
-            let (y, u, v) = (1.164_383 * (y - 16.0), u - 128.0, v - 128.0);
-            let exact = [y + 1.596_027 * v, y - 0.391_762 * u - 0.812_968 * v, y + 2.017_232 * u];
-            for (found, exact) in Yuv::BT601.to_rgb(pixel).into_iter().zip(exact) {
-                assert!((f32::from(found) - exact.clamp(0.0, 255.0)).abs() < 0.6, "{pixel:?}");
-            }
-        }
-    }
-}

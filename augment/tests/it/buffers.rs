@@ -67,6 +67,42 @@ fn every_colour_layout_gives_rgb() {
 }
 
 #[test]
+fn every_colour_is_near_the_formula_of_bt601() {
+    let levels = || (0..=255_u8).step_by(5);
+    let pixels = Vec::from_iter(levels().flat_map(|y| levels().flat_map(move |u| levels().map(move |v| [y, u, y, v]))));
+    let exact = pixels.iter().flat_map(|pixel| {
+        let [y, u, _, v] = pixel.map(f32::from);
+        let (y, u, v) = (1.164_383 * (y - 16.0), u - 128.0, v - 128.0);
+        [y + 1.596_027 * v, y - 0.391_762 * u - 0.812_968 * v, y + 2.017_232 * u]
+            .map(|level| level.clamp(0.0, 255.0))
+            .repeat(2)
+    });
+    let found = read(pixels.as_flattened(), 2 * 52, 52 * 52, RawFormat::Yuyv);
+    assert_close(&values(&found), &Vec::from_iter(exact), 0.6, "YUYV");
+}
+
+#[test]
+fn every_mosaic_of_a_ramp_gives_the_ramp() {
+    let (width, height) = (71, 7);
+    let ramp = |x: usize, y: usize, channel: usize| (1000 * channel + (4 + 4 * channel) * x + 12 * y) as u16;
+    let cells = [
+        (Mosaic::Rggb, [0, 1, 1, 2]),
+        (Mosaic::Bggr, [2, 1, 1, 0]),
+        (Mosaic::Grbg, [1, 0, 2, 1]),
+        (Mosaic::Gbrg, [1, 2, 0, 1]),
+    ];
+    for (mosaic, cell) in cells {
+        let samples = (0..height).flat_map(|y| (0..width).map(move |x| ramp(x, y, cell[y % 2 * 2 + x % 2])));
+        let bytes = Vec::from_iter(samples.flat_map(u16::to_le_bytes));
+        let rgb = values(&read(&bytes, width, height, RawFormat::Bayer(mosaic, Samples::Unpacked(12))));
+        for (y, x) in (1..height - 1).flat_map(|y| (1..width - 1).map(move |x| (y, x))) {
+            let expected = [0, 1, 2].map(|channel| f32::from(ramp(x, y, channel)));
+            assert_eq!(rgb[3 * (y * width + x)..][..3], expected, "{mosaic:?}");
+        }
+    }
+}
+
+#[test]
 fn a_frame_meets_the_depth_of_its_cameras_training_files() {
     let image = |pixels| Image::new(2, 1, 1, pixels).unwrap();
     let twelve = counts(&[1000, 2000], 12);

@@ -123,6 +123,23 @@ fn frames_are_halved_while_they_keep_the_least_side() {
     assert_eq!([reduced(3), reduced(usize::MAX)], [ramp.clone(), ramp]);
 }
 
+/// Saved models were fitted on frames that fast_image_resize halved, and it rounds after each axis.
+#[test]
+fn halving_rounds_down_the_columns_and_then_along_the_rows() {
+    for (width, height, channels) in [(4, 4, 1), (38, 6, 3), (130, 20, 1), (20, 130, 3)] {
+        let sample = |x: usize, y: usize, channel: usize| (x * x * 31 + y * 57 + x * y * 13 + channel * 101) % 256;
+        let image = |width: usize, height: usize, sample: &dyn Fn(usize, usize, usize) -> usize| {
+            let samples = (0..width * height * channels)
+                .map(|n| sample(n / channels % width, n / channels / width, n % channels) as u8);
+            Image::new(width, height, channels, Pixels::U8(samples.collect())).unwrap()
+        };
+        let column = |x, y, channel| (sample(x, 2 * y, channel) + sample(x, 2 * y + 1, channel)).div_ceil(2);
+        let block = |x, y, channel| (column(2 * x, y, channel) + column(2 * x + 1, y, channel)).div_ceil(2);
+        let halved = Intake::default().reduce_to(width.min(height) / 2).apply(&image(width, height, &sample), 0);
+        assert_eq!(halved.unwrap(), image(width / 2, height / 2, &block));
+    }
+}
+
 #[test]
 fn a_jpeg_gives_the_same_frame_whether_it_or_the_intake_reduces_it() {
     let both_ways = |jpeg: &[u8], least_side| {
