@@ -14,7 +14,7 @@ use super::disturbance::Disturbances;
 use super::embedder::{Networks, PooledEmbedder};
 use super::pooled::{Pooled, Variant};
 use super::recipe::{Kind, Recipe};
-use super::search::{MARGIN, Outcome, Search};
+use super::search::{Outcome, Search};
 use crate::Ridge;
 
 /// The most time that embedding flipped copies may take, by the cost model.
@@ -75,15 +75,11 @@ impl<'a> Fit<'a> {
     pub(super) fn choose(
         &self,
         recipes: Vec<Recipe>,
-        may_shrink: bool,
         networks: &Networks,
         gallery: &Gallery,
         pooled: &mut Pooled,
     ) -> Result<(Recipe, Ridge, Outcome)> {
-        let mut recipe = self.choose_recipe(recipes, networks, gallery.is_fixed_scene(), pooled)?;
-        if may_shrink && gallery.is_fixed_scene() && self.search.is_possible() {
-            recipe = self.smaller_if_as_good(recipe, networks, pooled)?;
-        }
+        let recipe = self.choose_recipe(recipes, networks, gallery.is_fixed_scene(), pooled)?;
         let plain = self.features(networks, &recipe, &[None], pooled)?;
         let (_, head, outcome) = self.search.best(std::slice::from_ref(&recipe), 1.0, |_| Ok(plain.clone()))?;
         Ok((recipe, head, outcome))
@@ -151,17 +147,6 @@ impl<'a> Fit<'a> {
         }
         self.pool("choosing features", networks, &trials, &copies, pooled)?;
         Ok(recipes.swap_remove(self.search.best(&trials, favour, |trial| pooled.features(trial, &copies))?.0))
-    }
-
-    /// A fixed camera is watched frame after frame, so of two sizes that tie it gets the one that takes half the time.
-    /// Smaller sizes still would tie too, and then hold less well when the scene drifts.
-    fn smaller_if_as_good(&self, recipe: Recipe, networks: &Networks, pooled: &mut Pooled) -> Result<Recipe> {
-        let (smaller, copies) = (recipe.resized(|pass| pass.size * 3 / 4), [None, Some((Disturbances::all(), 0))]);
-        let mut loss = |recipe: &Recipe| -> Result<f64> {
-            let features = self.features(networks, recipe, &copies, pooled)?;
-            Ok(self.search.assess(&recipe.heads()[0], features, copies.len())?.loss)
-        };
-        Ok(if loss(&smaller)? < loss(&recipe)? + MARGIN { smaller } else { recipe })
     }
 
     pub(super) fn view(&self, disturbances: &Disturbances, copy: u64) -> View {

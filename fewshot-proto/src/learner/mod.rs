@@ -224,8 +224,7 @@ impl Learner {
             recipes.iter_mut().for_each(|recipe| recipe.penalty = recipe::BLEND_PENALTY);
         }
         let fit = Fit::new(train, &intake, &search, &self.progress)?;
-        let best =
-            fit.choose(recipes, self.size.is_none() && self.budget_ms.is_none(), &networks, &gallery, &mut pooled)?;
+        let best = fit.choose(recipes, &networks, &gallery, &mut pooled)?;
         let contest = Contest { learner: self, data: train, gallery: &gallery, search: &search, intake: &intake };
         if let Some((chosen, intake)) = contest.challenge(best.2, network)? {
             let gallery = read(train, &intake, &self.progress)?;

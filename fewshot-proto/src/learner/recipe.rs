@@ -44,7 +44,8 @@ pub(super) struct Recipe {
 struct Usage {
     /// From shallow to deep. The last is left out of grids, where it adds much width and no accuracy.
     layers: &'static [&'static str],
-    /// The sizes for texture, for grids, and for objects.
+    /// The sizes for texture, for grids, and for objects. Smaller ones often tie on held-out images, and are not tried:
+    /// they hold far less well when the scene drifts.
     sizes: [usize; 3],
     smallest: usize,
     step: usize,
