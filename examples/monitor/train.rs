@@ -74,7 +74,7 @@ pub struct Args {
     /// Run the encoder in 8-bit integers, as the default learner does for 8-bit frames
     #[arg(long)]
     int8: bool,
-    /// Run the encoder in floats, which takes two to three times as long
+    /// Run the encoder in floats, which takes up to three times as long
     #[arg(long, conflicts_with = "int8")]
     f32: bool,
     /// Look only at this part of each frame

@@ -1,6 +1,7 @@
 //! The programs as users run them, and the crates as outsiders compose them.
 
 mod composing;
+mod gpu;
 mod monitor;
 mod programs;
 mod rank;

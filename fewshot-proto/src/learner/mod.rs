@@ -280,7 +280,7 @@ impl Learner {
     }
 
     fn rounds(&self, depth: Option<Depth>) -> bool {
-        self.int8.unwrap_or(depth == Some(Depth::Bits(8)))
+        self.device.is_cpu() && self.int8.unwrap_or(depth == Some(Depth::Bits(8)))
     }
 
     /// How many times the reckoned cost counts against the budget.

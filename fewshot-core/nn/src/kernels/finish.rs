@@ -1,5 +1,7 @@
 //! What follows a convolution in inference, done while its results are still in the cache.
 
+use std::hint::select_unpredictable;
+
 use rten_simd::SimdUnaryOp;
 
 use super::buffer::{by_pieces, chunks};
@@ -26,7 +28,8 @@ impl Activation {
 #[inline(always)]
 pub(super) fn leaky(value: f32, slope: f32) -> f32 {
     // A NaN must come through, so that a diverged network is noticed.
-    if value < 0.0 { value * slope } else { value }
+    // An `if` may read the slope in one branch only, which keeps the loop around it from being vectorised.
+    select_unpredictable(value < 0.0, value * slope, value)
 }
 
 /// `activation(value · scale + shift + residual)`, with one scale and shift a channel.
@@ -52,10 +55,11 @@ impl Finish<'_> {
     /// Finishes whole pixels that start at `offset` in the output.
     pub fn apply(&self, offset: usize, values: &mut [f32]) {
         let (slope, channels) = (self.activation.slope(), self.scale.len());
+        let pixels = values.chunks_exact_mut(channels);
         vectorised(
             #[inline(always)]
-            || {
-                for (index, pixel) in values.chunks_exact_mut(channels).enumerate() {
+            move || {
+                for (index, pixel) in pixels.enumerate() {
                     let terms = pixel.iter_mut().zip(self.scale).zip(self.shift);
                     match self.residual {
                         Some(residual) => {

@@ -132,7 +132,10 @@ impl Network {
     }
 
     pub(crate) fn load(part: &Part, device: &Device) -> augment::Result<Self> {
-        Self::build(part.config()?, device, &mut |name| Ok(Weight::load(part, name, device)?))
+        let config: Config = part.config()?;
+        // A GPU multiplies floats, and so would give other features than the model was fitted on.
+        let device = if config.int8 { &Device::Cpu } else { device };
+        Self::build(config, device, &mut |name| Ok(Weight::load(part, name, device)?))
             .map_err(|error| part.damaged(error))
     }
 
@@ -150,12 +153,13 @@ impl Network {
         Ok(self)
     }
 
-    /// Whether inference on the CPU multiplies in 8-bit integers, which is two to three times as quick.
+    /// Whether inference multiplies in 8-bit integers, which is one and a half to three times as quick. On a GPU it never
+    /// does.
     ///
-    /// Features move by 5% to 15%, alike on every processor, so fit a head with the same setting as it is used with. The setting is saved
-    /// with the network, whose weights stay in `f32`.
+    /// Features move by 5% to 15%, alike on every processor, so fit a head with the same setting as it is used with. The
+    /// setting is saved with the network, which then always opens on the CPU. Its weights stay in `f32`.
     pub fn int8(mut self, int8: bool) -> Self {
-        self.config.int8 = int8;
+        self.config.int8 = int8 && self.device.is_cpu();
         self
     }
 
@@ -223,7 +227,7 @@ impl Network {
     }
 
     fn precision(&self) -> Precision {
-        match self.config.int8 && self.device.is_cpu() {
+        match self.config.int8 {
             true => Precision::Bytes { has_means: self.architecture() != Architecture::Dinov2Small },
             false => Precision::Floats,
         }

@@ -128,7 +128,7 @@ impl Normalised {
                 (self.each(image, |channel| channel.gain), self.each(image, |channel| channel.offset));
             vectorised(
                 #[inline(always)]
-                || {
+                move || {
                     for (output, source) in output.chunks_mut(gains.len()).zip(source.chunks(gains.len())) {
                         for (((output, value), gain), offset) in output.iter_mut().zip(source).zip(&gains).zip(&offsets)
                         {
