@@ -9,7 +9,6 @@ OpenVINO as that comes, while OpenCV decodes. Its time leaves out its start, and
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -30,7 +29,6 @@ MODELS = {
     "stability in single frames": ("stability", ["--window", "0"]),
 }
 FRAMES = 1800
-REPEATS = 3
 
 
 def compile_peer() -> openvino.CompiledModel:
@@ -60,12 +58,9 @@ def run(*command: str | Path) -> str:
 
 
 def time_ours(*command: str | Path) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        run(*command)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    start = time.perf_counter()
+    run(*command)
+    return time.perf_counter() - start
 
 
 def footage(flames: Path, size: str, frames: int, work: Path) -> Path:

@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,6 +9,8 @@ use crate::Result;
 
 /// Enough to ride out a burst, and few enough that no answer is stale.
 pub(super) const MOST_WAITING: usize = 4;
+/// For a reader that takes most frames at once and is slow over a few, and so soon catches up.
+pub(super) const MOST_WAITING_IN_BURSTS: usize = 16;
 /// Frames, warnings and the like together.
 const MOST_ITEMS: usize = 64;
 pub(super) const PATIENCE: Duration = Duration::from_millis(100);
@@ -35,10 +38,15 @@ struct Queue {
 impl Live {
     /// Starts reading. Once this is dropped, the thread ends with the source's next item.
     pub fn new(source: impl Iterator<Item = Result<Arrival>> + Send + 'static) -> Self {
-        Self::since(Instant::now(), source)
+        Self::since(Instant::now(), Arc::new(MOST_WAITING.into()), source)
     }
 
-    pub(super) fn since(start: Instant, source: impl Iterator<Item = Result<Arrival>> + Send + 'static) -> Self {
+    /// `room` is how many frames may wait.
+    pub(super) fn since(
+        start: Instant,
+        room: Arc<AtomicUsize>,
+        source: impl Iterator<Item = Result<Arrival>> + Send + 'static,
+    ) -> Self {
         let (ring, bell) = sync_channel(1);
         let live = Self { queue: Arc::default(), bell, start, upcoming: None };
         let queue = live.queue.clone();
@@ -47,7 +55,7 @@ impl Live {
                 if let Ok(Arrival::Frame { seconds, .. } | Arrival::Gone { seconds }) = &mut item {
                     *seconds = start.elapsed().as_secs_f64();
                 }
-                lock(&queue).push(item);
+                lock(&queue).push(item, room.load(Ordering::Relaxed));
                 if ring.try_send(()) == Err(TrySendError::Disconnected(())) {
                     break;
                 }
@@ -91,14 +99,14 @@ impl Iterator for Live {
 }
 
 impl Queue {
-    fn push(&mut self, item: Result<Arrival>) {
+    fn push(&mut self, item: Result<Arrival>, room: usize) {
         if matches!(item, Ok(Arrival::Silence { .. })) {
             return;
         }
         self.waiting.push_back(item);
         // Frames make way first, so that a hang-up or its cause is not lost among them.
         let is_frame = |item: &Result<Arrival>| matches!(item, Ok(Arrival::Frame { .. }));
-        let oldest = match self.waiting.iter().filter(|item| is_frame(item)).count() > MOST_WAITING {
+        let oldest = match self.waiting.iter().filter(|item| is_frame(item)).count() > room {
             true => self.waiting.iter().position(is_frame),
             false => (self.waiting.len() > MOST_ITEMS).then_some(0),
         };

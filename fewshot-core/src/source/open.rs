@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use super::{Arrival, Inbox, Video, VideoParams};
 use crate::{Error, Image, Result, augment};
 
+/// A frame that nothing holds up is taken within so long.
+const PROMPT_SECONDS: f64 = 0.01;
+
 /// The settings of a [`Source`].
 #[derive(Clone, Debug)]
 pub struct SourceParams {
@@ -99,6 +102,19 @@ impl Source {
     /// Whether it is a video or a camera, for [`StreamParams::video`](crate::stream::StreamParams::video).
     pub fn is_video(&self) -> bool {
         matches!(self.reader, Reader::Video(_))
+    }
+
+    /// Whether a live frame with this time has had to wait, for [`Stream::set_behind`](crate::stream::Stream::set_behind).
+    pub fn is_behind(&self, seconds: f64) -> bool {
+        matches!(&self.reader, Reader::Video(video) if video.lateness(seconds) > PROMPT_SECONDS)
+    }
+
+    /// Lets 16 live frames wait from now on, in place of 4. That suits a model with a time window, which answers only
+    /// some frames and hurries through the rest.
+    pub fn read_in_bursts(&mut self, in_bursts: bool) {
+        if let Reader::Video(video) = &self.reader {
+            video.read_in_bursts(in_bursts);
+        }
     }
 
     /// Lets JPEG files be decoded at a smaller size from now on: see [`Inbox::least_side`].

@@ -1,10 +1,12 @@
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::address::Address;
 use super::ffmpeg::Ffmpeg;
-use super::live::PATIENCE;
+use super::live::{MOST_WAITING, MOST_WAITING_IN_BURSTS, PATIENCE};
 use super::{Arrival, Live};
 use crate::{Error, Result};
 
@@ -68,9 +70,10 @@ impl VideoParams {
         if self.real_time {
             self.options.insert(0, "-re".into());
         }
-        let start = Instant::now();
+        let (start, room) = (Instant::now(), Arc::new(AtomicUsize::new(MOST_WAITING)));
         Ok(Video {
-            run: Some(Run::start(&self, kind, start)?),
+            run: Some(Run::start(&self, kind, start, &room)?),
+            room,
             kind,
             start,
             last_frame: None,
@@ -94,6 +97,10 @@ enum Kind {
 }
 
 impl Kind {
+    fn is_live(self, params: &VideoParams) -> bool {
+        self != Self::File || params.real_time
+    }
+
     fn of(address: &Address) -> Self {
         let path = address.path();
         // A camera's device may be missing until it is plugged in.
@@ -115,18 +122,20 @@ struct Run {
 }
 
 impl Run {
-    fn start(params: &VideoParams, kind: Kind, start: Instant) -> Result<Self> {
+    fn start(params: &VideoParams, kind: Kind, start: Instant, room: &Arc<AtomicUsize>) -> Result<Self> {
         let (ffmpeg, output) = Ffmpeg::start(&params.address, &params.options, "")?;
-        let live = kind != Kind::File || params.real_time;
-        let arrivals: Box<dyn Iterator<Item = _> + Send> =
-            if live { Box::new(Live::since(start, output)) } else { Box::new(read_ahead(output)) };
+        let arrivals: Box<dyn Iterator<Item = _> + Send> = if kind.is_live(params) {
+            Box::new(Live::since(start, room.clone(), output))
+        } else {
+            Box::new(read_ahead(output))
+        };
         Ok(Self { ffmpeg, arrivals, frames: 0, began: Instant::now() })
     }
 }
 
 /// Reads on a thread of its own, so that ffmpeg decodes the next frames while the model works. The thread ends with ffmpeg.
 fn read_ahead<T: Send + 'static>(items: impl Iterator<Item = T> + Send + 'static) -> impl Iterator<Item = T> + Send {
-    let (sender, receiver) = std::sync::mpsc::sync_channel(super::live::MOST_WAITING);
+    let (sender, receiver) = std::sync::mpsc::sync_channel(MOST_WAITING);
     std::thread::spawn(move || items.into_iter().try_for_each(|item| sender.send(item)));
     receiver.into_iter()
 }
@@ -140,6 +149,8 @@ pub struct Video {
     params: VideoParams,
     kind: Kind,
     start: Instant,
+    /// How many live frames may wait.
+    room: Arc<AtomicUsize>,
     /// None during a pause, and at the end.
     run: Option<Run>,
     last_frame: Option<Instant>,
@@ -172,6 +183,15 @@ impl Video {
             give_up_after: None,
             poll_every: Duration::from_secs(1),
         }
+    }
+
+    pub(super) fn read_in_bursts(&self, in_bursts: bool) {
+        self.room.store(if in_bursts { MOST_WAITING_IN_BURSTS } else { MOST_WAITING }, Ordering::Relaxed);
+    }
+
+    /// How long ago the frame with this time came. A file's frames are never late.
+    pub(super) fn lateness(&self, seconds: f64) -> f64 {
+        if self.kind.is_live(&self.params) { self.start.elapsed().as_secs_f64() - seconds } else { 0.0 }
     }
 
     /// The run's next item; none if the run has ended instead.
@@ -245,7 +265,7 @@ impl Video {
         }
         match self.pause.1.checked_sub(self.pause.0.elapsed()) {
             Some(rest) => std::thread::sleep(rest.min(PATIENCE)),
-            None => self.run = Some(Run::start(&self.params, self.kind, self.start)?),
+            None => self.run = Some(Run::start(&self.params, self.kind, self.start, &self.room)?),
         }
         Ok(Arrival::Silence { seconds: self.start.elapsed().as_secs_f64() })
     }

@@ -90,6 +90,9 @@ pub struct Stream {
     observed: VecDeque<Observed>,
     /// Whether those were answered by an earlier classifier.
     swapped: bool,
+    is_behind: bool,
+    /// Whether the latest answer is that of an earlier time window, and stands in for one that was left out.
+    is_overdue: bool,
     lost: bool,
     /// The latest time that the stream has been told.
     now: f64,
@@ -122,6 +125,13 @@ impl Stream {
         let (old, new) = (self.lookback.take(), classifier.lookback());
         self.lookback = new.map(|new| old.filter(|old| old.is_like(&new)).unwrap_or(new));
         (self.params.classifier, self.swapped) = (classifier, true);
+    }
+
+    /// Says whether frames are waiting their turn. While they are, a classifier with a time window leaves out every other
+    /// answer, so that the stream catches up and need drop no frame. Frames that repeat the last answer instead have no
+    /// say in the state.
+    pub fn set_behind(&mut self, is_behind: bool) {
+        self.is_behind = is_behind;
     }
 
     /// Classifies a frame and gives the events that it raises. After an error, the stream can go on.
@@ -220,7 +230,9 @@ impl Stream {
             step = 0.0;
             events.push(self.event(EventKind::Resumed, frame, frame));
         }
-        events.extend(self.vote(seen, frame, step));
+        if !self.is_overdue {
+            events.extend(self.vote(seen, frame, step));
+        }
         if let Some((kind, since)) = self.stillness.note(difference, frame) {
             events.push(self.event(kind, frame, since));
         }
@@ -238,14 +250,21 @@ impl Stream {
             }
             None => image,
         };
-        let looks_the_same = |last: &&Observed| match self.lookback {
-            Some(_) => image.shares_past_with(&last.image),
-            None => difference == Difference::None,
-        };
-        if let Some(last) = self.observed.back().filter(looks_the_same).filter(|_| !self.swapped) {
-            return Ok((image, (last.prediction.clone(), last.detail.clone())));
+        if let Some(last) = self.observed.back().filter(|_| !self.swapped) {
+            let looks_the_same = match self.lookback {
+                Some(_) => image.shares_past_with(&last.image),
+                None => difference == Difference::None,
+            };
+            // After a cut the window is not full, and the last answer says nothing of it.
+            let goes_on = self.lookback.is_some() && [&image, &last.image].iter().all(|it| it.past_seconds().is_some());
+            if looks_the_same || self.is_behind && goes_on && !self.is_overdue {
+                self.is_overdue |= !looks_the_same;
+                return Ok((image, (last.prediction.clone(), last.detail.clone())));
+            }
         }
-        self.params.classifier.examine(&image).map(|answer| (image, answer))
+        let answer = self.params.classifier.examine(&image)?;
+        self.is_overdue = false;
+        Ok((image, answer))
     }
 
     /// Says once why every frame is unknown, when a source is too slow for the classifier's time window.

@@ -93,6 +93,8 @@ impl StreamParams {
             params: self,
             observed: VecDeque::new(),
             swapped: false,
+            is_behind: false,
+            is_overdue: false,
             lost: false,
             now: 0.0,
             counts: Counts::default(),

@@ -49,8 +49,13 @@ impl<'a> Watcher<'a> {
                 self.streams.iter_mut().for_each(|(stream, _)| stream.swap(looking_at(&model, stream.params.region)));
             }
             self.source.reduce_to(self.streams[0].0.params.classifier.least_side());
+            self.source.read_in_bursts(self.streams[0].0.lookback.is_some());
             match self.source.next() {
-                Some(Ok(frame @ Arrival::Frame { .. })) => self.take(frame, &tell),
+                Some(Ok(frame @ Arrival::Frame { seconds, .. })) => {
+                    let is_behind = self.source.is_behind(seconds);
+                    self.streams.iter_mut().for_each(|(stream, _)| stream.set_behind(is_behind));
+                    self.take(frame, &tell);
+                }
                 // Ctrl-C ends ffmpeg too, which is no loss of the source.
                 _ if stopped() => break,
                 Some(Ok(arrival)) => self.take(arrival, &tell),

@@ -1,10 +1,11 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use fewshot_core::Image;
-use fewshot_core::augment::{Pixels, RawFormat, RawFrame};
+use fewshot_core::augment::{Blend, Lookback, Pixels, RawFormat, RawFrame, TimeWindow};
 use fewshot_core::stream::EventKind::{Change, Flicker, Frozen, Lost, Resumed, Unknown};
 use fewshot_core::stream::{Arrival, Event, EventKind, Span, State, Stream, StreamParams};
+use fewshot_core::{Classifier, Image, Prediction};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -204,4 +205,35 @@ fn repeats_between_key_frames_mean_frozen_only_if_the_scene_has_not_always_had_t
     assert_eq!(brief(&watch(key_frames.clone())).len(), 1);
     let events = watch((0..50).map(redrawn).chain(key_frames));
     assert!(matches!(brief(&events)[..], [(Change, ..), (Frozen, ..)]), "{:?}", brief(&events));
+}
+
+/// Looks across frames, and counts its answers. The nth of them is wrong.
+struct Counting(Vec<String>, AtomicUsize, usize);
+
+impl Classifier for Counting {
+    fn classes(&self) -> &[String] {
+        &self.0
+    }
+
+    fn classify(&self, _: &[Image]) -> fewshot_core::Result<Vec<Prediction>> {
+        let wrong = f32::from(self.1.fetch_add(1, Ordering::Relaxed) == self.2);
+        Ok(vec![Prediction::new(&self.0, vec![1.0 - wrong, wrong])?])
+    }
+
+    fn lookback(&self) -> Option<Lookback> {
+        Some(Lookback::new(TimeWindow { seconds: 0.5, blend: Blend::Mean }, usize::MAX))
+    }
+}
+
+#[test]
+fn a_stream_that_is_behind_answers_half_as_often_and_one_wrong_answer_is_still_no_event() {
+    let [prompt, behind] = [false, true].map(|is_behind| {
+        let classifier = Arc::new(Counting(vec!["right".into(), "wrong".into()], AtomicUsize::new(0), 20));
+        let mut stream = Stream::params(classifier.clone()).video(true).start().unwrap();
+        stream.set_behind(is_behind);
+        let events = (0..300).flat_map(|n| stream.push(scene(0, n), n as f64 / 30.0).unwrap());
+        assert_eq!(Vec::from_iter(events.map(|event| event.class)), [Some("right".into())]);
+        classifier.1.load(Ordering::Relaxed)
+    });
+    assert_eq!((prompt, behind), (61, 32));
 }

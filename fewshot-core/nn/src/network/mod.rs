@@ -135,8 +135,21 @@ impl Network {
         let config: Config = part.config()?;
         // A GPU multiplies floats, and so would give other features than the model was fitted on.
         let device = if config.int8 { &Device::Cpu } else { device };
-        Self::build(config, device, &mut |name| Ok(Weight::load(part, name, device)?))
-            .map_err(|error| part.damaged(error))
+        let load = || {
+            let network = Self::build(config, device, &mut |name| Ok(Weight::load(part, name, device)?))?;
+            network.round_weights()?;
+            Ok::<_, Error>(network)
+        };
+        load().map_err(|error| part.damaged(error))
+    }
+
+    /// Rounds any 8-bit weights now, by running a tiny image. A live camera would not wait for that.
+    fn round_weights(&self) -> Result<()> {
+        if self.config.int8 {
+            let side = self.architecture().smallest_size();
+            self.forward(&Tensor::zeros((1, side, side, self.channels().min(3)), DType::F32, &self.device)?, false)?;
+        }
+        Ok(())
     }
 
     /// Ends the network at a layer, and drops the weights beyond it. Fails if there is no such layer.
