@@ -255,8 +255,8 @@ impl Stream {
                 Some(_) => image.shares_past_with(&last.image),
                 None => difference == Difference::None,
             };
-            // After a cut the window is not full, and the last answer says nothing of it.
-            let goes_on = self.lookback.is_some() && [&image, &last.image].iter().all(|it| it.past_seconds().is_some());
+            // A window that has just restarted or filled needs an answer of its own.
+            let goes_on = self.lookback.is_some() && image.past_seconds() == last.image.past_seconds();
             if looks_the_same || self.is_behind && goes_on && !self.is_overdue {
                 self.is_overdue |= !looks_the_same;
                 return Ok((image, (last.prediction.clone(), last.detail.clone())));

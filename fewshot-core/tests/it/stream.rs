@@ -235,5 +235,5 @@ fn a_stream_that_is_behind_answers_half_as_often_and_one_wrong_answer_is_still_n
         assert_eq!(Vec::from_iter(events.map(|event| event.class)), [Some("right".into())]);
         classifier.1.load(Ordering::Relaxed)
     });
-    assert_eq!((prompt, behind), (61, 32));
+    assert_eq!((prompt, behind), (61, 31));
 }
