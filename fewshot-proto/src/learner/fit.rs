@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::disturbance::Disturbances;
 use super::embedder::{Networks, PooledEmbedder};
 use super::pooled::{Pooled, Variant};
-use super::recipe::{Kind, Recipe};
+use super::recipe::{Kind, REFERENCE_SPEED, Recipe};
 use super::search::{Outcome, Search};
 use crate::Ridge;
 
@@ -101,7 +101,7 @@ impl<'a> Fit<'a> {
         kept.extend((0..copies as u64).map(|copy| Some((disturbances.clone(), copy))));
         let disturbed = self.features(&networks, &recipe, &kept, &mut pooled)?;
 
-        let cost_ms = recipe.cost_ms(&networks)?;
+        let cost_ms = recipe.cost_ms(&networks, REFERENCE_SPEED)?;
         let blocks = recipe.blocks();
         let embedder =
             PooledEmbedder { networks: trim(networks, &recipe)?, blocks, mixer: pooled.mixer(&recipe, &kept) };

@@ -283,9 +283,9 @@ impl Learner {
         self.device.is_cpu() && self.int8.unwrap_or(depth == Some(Depth::Bits(8)))
     }
 
-    /// How many times the reckoned cost counts against the budget.
-    fn slowness(&self, depth: Option<Depth>) -> f64 {
-        if self.is_own_budget { recipe::REFERENCE_SPEED / recipe::own_speed(self.rounds(depth)) } else { 1.0 }
+    /// That of the processor which the budget is for.
+    fn speed(&self, depth: Option<Depth>) -> f64 {
+        if self.is_own_budget { recipe::own_speed(self.rounds(depth)) } else { recipe::REFERENCE_SPEED }
     }
 
     fn networks(&self, recipes: &[Recipe], depth: Option<Depth>, network: &Loader) -> Result<Networks> {
@@ -298,14 +298,14 @@ impl Learner {
 
     /// The candidates at sizes that keep to the budget.
     fn affordable(&self, gallery: &Gallery, depth: Option<Depth>, networks: &Networks) -> Result<Vec<Recipe>> {
-        let (budget, slowness) = (self.budget(), self.slowness(depth));
+        let (budget, speed) = (self.budget(), self.speed(depth));
         let (mut affordable, mut cheapest) = (Vec::new(), f64::INFINITY);
         for recipe in self.candidates(gallery) {
             let recipe = match self.size {
                 Some(size) => recipe.resized(|_| size),
-                None => recipe.within(budget / slowness, networks)?,
+                None => recipe.within(budget, speed, networks)?,
             };
-            let cost = slowness * recipe.cost_ms(networks)?;
+            let cost = recipe.cost_ms(networks, speed)?;
             cheapest = cheapest.min(cost);
             affordable.extend((cost <= budget).then_some(recipe));
         }

@@ -75,7 +75,7 @@ impl Learner {
         }
         let (mut embedder, budget) =
             (embedder.with_patches(usual.max(needed)), self.budget_ms.unwrap_or(f64::INFINITY));
-        while let cost = self.slowness(Some(first.depth())) * embedder.cost_ms()?
+        while let cost = embedder.cost_ms(self.speed(Some(first.depth())))?
             && cost > budget
         {
             if embedder.count() <= needed.max(FEWEST_PATCHES) {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::pooling::{Pooling, cell_means};
-use super::recipe::pass_ms;
+use super::recipe::{REFERENCE_SPEED, pass_ms};
 
 /// The patches of a frame by default: 280 × 280 pixels for DINOv2.
 pub(super) const PATCHES: usize = 400;
@@ -126,10 +126,10 @@ impl PatchEmbedder {
     }
 
     /// The time for a frame on two cores, from counts and not from a clock.
-    pub(super) fn cost_ms(&self) -> fewshot_nn::Result<f64> {
+    pub(super) fn cost_ms(&self, speed: f64) -> fewshot_nn::Result<f64> {
         let ([across, down], (side, [_, deepest])) =
             (self.cover(self.config.frame), usage(self.network.architecture()));
-        let tile = pass_ms(&self.network, [across.tile * side, down.tile * side], deepest)?;
+        let tile = pass_ms(&self.network, [across.tile * side, down.tile * side], deepest, speed)?;
         // The search of the bank adds about a sixth.
         Ok(1.15 * tile * (across.starts().count() * down.starts().count()) as f64)
     }
@@ -140,7 +140,7 @@ impl PatchEmbedder {
         let [width, height] = [across, down].map(|cover| cover.whole * self.side());
         let tiles = match across.starts().count() * down.starts().count() {
             1 => String::new(),
-            tiles => format!(" in {tiles} tiles, up to about {:.0} ms a frame", self.cost_ms()?),
+            tiles => format!(" in {tiles} tiles, up to about {:.0} ms a frame", self.cost_ms(REFERENCE_SPEED)?),
         };
         Ok(format!("{} at {width} × {height} px{tiles}", self.network.architecture()))
     }

@@ -148,8 +148,8 @@ impl Recipe {
     }
 
     /// The recipe at the largest sizes that keep to the budget, or else at the smallest.
-    pub(super) fn within(mut self, budget_ms: f64, networks: &Networks) -> Result<Self> {
-        while self.cost_ms(networks)? > budget_ms {
+    pub(super) fn within(mut self, budget_ms: f64, speed: f64, networks: &Networks) -> Result<Self> {
+        while self.cost_ms(networks, speed)? > budget_ms {
             let smaller = self.resized(|pass| pass.size.saturating_sub(usage(pass.encoder).step));
             if smaller.blocks == self.blocks {
                 break;
@@ -166,11 +166,11 @@ impl Recipe {
     }
 
     /// The time for a frame on two cores, from counts and not from a clock, so that the choice can be repeated.
-    pub(super) fn cost_ms(&self, networks: &Networks) -> Result<f64> {
+    pub(super) fn cost_ms(&self, networks: &Networks, speed: f64) -> Result<f64> {
         let cost = |pass: &Pass| {
             let network = &networks[&pass.encoder];
             let layer = self.deepest(network, |other| other == pass).unwrap_or_default();
-            pass_ms(network, [pass.size; 2], &layer)
+            pass_ms(network, [pass.size; 2], &layer, speed)
         };
         let networks: f64 = self.passes().into_iter().map(cost).sum::<Result<_>>()?;
         // Resizing, pooling, the head and novelty.
@@ -190,10 +190,11 @@ impl Recipe {
     }
 }
 
-/// The time that a network takes to reach a layer from one image of this width and height.
-pub(super) fn pass_ms(network: &Network, [width, height]: [usize; 2], layer: &str) -> Result<f64> {
+/// The time that a network takes to reach a layer from one image of this width and height, on a processor
+/// that is `speed` times as quick as one with floats and AVX2.
+pub(super) fn pass_ms(network: &Network, [width, height]: [usize; 2], layer: &str, speed: f64) -> Result<f64> {
     let millions = network.multiply_adds(width, height, layer)? as f64 / 1e6;
-    Ok(READING_WEIGHTS_MS + millions / (usage(network.architecture()).rate * REFERENCE_SPEED))
+    Ok(READING_WEIGHTS_MS + millions / (usage(network.architecture()).rate * speed))
 }
 
 /// How much quicker than with floats and AVX2 this processor runs a network.

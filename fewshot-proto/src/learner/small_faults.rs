@@ -16,6 +16,7 @@ use super::disturbance::Disturbances;
 use super::fit::{Chosen, FLIPS_MS, Fit, GOOD_ENOUGH, View, flips, on_window};
 use super::mixer::Mixer;
 use super::patches::{MOST_PATCHES, PatchEmbedder};
+use super::recipe::REFERENCE_SPEED;
 use super::search::{MARGIN, Outcome, Search};
 use super::worst_patches::{Blocks, WorstPatches, pool};
 use super::{Learner, Loader};
@@ -86,7 +87,7 @@ impl Contest<'_> {
             if smallest_fault.is_some()
                 || accuracy >= GOOD_ENOUGH
                 || finer > patches.patches_in(patches.pixels() / 4.0).min(MOST_PATCHES)
-                || patches.cost_ms()? * (self.search.images.len() + MOST_IN_BANK) as f64 > FINER_MS
+                || patches.cost_ms(REFERENCE_SPEED)? * (self.search.images.len() + MOST_IN_BANK) as f64 > FINER_MS
             {
                 return best.map(|trial| self.complete(trial)).transpose();
             }
@@ -156,7 +157,10 @@ impl Contest<'_> {
         let plain = if is_searched { blocks } else { self.pooled(&fit, &patches, &bank, &all, None)? };
         let mut copies = vec![plain, self.pooled(&fit, &patches, &bank, &all, Some(&views[0]))?];
         let mut flipped = "none";
-        if is_searched && self.search.is_possible() && patches.cost_ms()? * 3.0 * all.len() as f64 <= FLIPS_MS {
+        if is_searched
+            && self.search.is_possible()
+            && patches.cost_ms(REFERENCE_SPEED)? * 3.0 * all.len() as f64 <= FLIPS_MS
+        {
             let (flips, before) = (flips().map(|flip| flip.1), copies.len());
             flips.iter().try_for_each(|flip| {
                 self.pooled(&fit, &patches, &bank, &all, Some(flip)).map(|blocks| copies.push(blocks))

@@ -84,7 +84,10 @@ fn recipes_shrink_to_the_budget() {
     let networks = learner.networks(&learner.candidates(&gallery), None, &random).unwrap();
     let recipes = learner.affordable(&gallery, None, &networks).unwrap();
     assert_eq!(recipes.len(), 4);
-    assert!(recipes.iter().all(|recipe| recipe.cost_ms(&networks).unwrap() <= 8.0));
+    assert!(recipes.iter().all(|recipe| recipe.cost_ms(&networks, learner.speed(None)).unwrap() <= 8.0));
+    // Reading the weights takes no longer on a processor with narrower vectors.
+    let on_avx2 = learner.candidates(&gallery).remove(0).within(8.0, 1.0, &networks).unwrap();
+    assert!(on_avx2.cost_ms(&networks, 1.0).unwrap() <= 8.0);
 }
 
 #[test]
