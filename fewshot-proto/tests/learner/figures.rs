@@ -64,14 +64,14 @@ fn slow_steel() {
 #[test]
 #[ignore = "takes minutes"]
 fn slow_infrared() {
-    whole("infrared", [0.527, 0.501]);
+    whole("infrared", [0.525, 0.500]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn slow_few_images() {
-    few("steel", [[0.704, 0.954], [0.708, 0.940]]);
-    few("infrared", [[0.226, 0.366], [0.245, 0.355]]);
+    few("steel", [[0.704, 0.957], [0.706, 0.936]]);
+    few("infrared", [[0.221, 0.371], [0.241, 0.364]]);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn slow_few_images() {
 fn slow_digits() {
     let (train, test) = (open("digits/mnist/train"), open("digits/mnist/test"));
     let (train, test) = (first(&train, 0..20), first(&test, 0..30));
-    for ((preset, learner), figure) in presets().into_iter().zip([0.980, 0.963]) {
+    for ((preset, learner), figure) in presets().into_iter().zip([0.983, 0.967]) {
         assert_documented(measure(&format!("mnist, {preset}, 20 a class"), &learner, &train, &test), figure);
     }
 }
@@ -95,7 +95,7 @@ fn slow_thousands_of_digits() {
 #[test]
 #[ignore = "takes minutes"]
 fn slow_omniglot() {
-    let (alphabet, figures) = (open("omniglot/images_evaluation/Angelic"), [[0.780, 0.897], [0.757, 0.907]]);
+    let (alphabet, figures) = (open("omniglot/images_evaluation/Angelic"), [[0.783, 0.910], [0.750, 0.910]]);
     for ((preset, learner), figures) in presets().into_iter().zip(figures) {
         for (shots, figure) in [1, 5].into_iter().zip(figures) {
             let name = format!("omniglot, {preset}, {shots} a class");

@@ -64,7 +64,6 @@ fn int8_features_stay_near_the_exact_ones() {
         let exact = network.feature_maps(&images, &["pooled"]).unwrap().remove(0);
         let rounded = network.int8(true).feature_maps(&images, &["pooled"]).unwrap().remove(0);
         let error = ((&rounded - &exact).pow2().sum() / exact.pow2().sum()).sqrt();
-        // Without a dot product of bytes, no layer of VGG16 gains by it.
-        assert!((error > 0.0 || encoder == Architecture::Vgg16) && error < 0.25, "{encoder} is off by {error}");
+        assert!(error > 0.0 && error < 0.25, "{encoder} is off by {error}");
     }
 }
