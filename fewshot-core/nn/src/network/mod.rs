@@ -147,6 +147,7 @@ impl Network {
     fn round_weights(&self) -> Result<()> {
         if self.config.int8 {
             let side = self.architecture().smallest_size();
+            // A damaged file may name any number of channels, and must get an error rather than that much memory.
             self.forward(&Tensor::zeros((1, side, side, self.channels().min(3)), DType::F32, &self.device)?, false)?;
         }
         Ok(())
@@ -166,8 +167,7 @@ impl Network {
         Ok(self)
     }
 
-    /// Whether inference multiplies in 8-bit integers, which is one and a half to three times as quick. On a GPU it never
-    /// does.
+    /// Whether inference multiplies in 8-bit integers, which is up to three times as quick. On a GPU it never does.
     ///
     /// Features move by 5% to 15%, alike on every processor, so fit a head with the same setting as it is used with. The
     /// setting is saved with the network, which then always opens on the CPU. Its weights stay in `f32`.
